@@ -1,0 +1,1 @@
+"""Two arms with dexterous hands, hinged objects, ROS 2."""

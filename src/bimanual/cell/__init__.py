@@ -1,0 +1,1 @@
+"""The cell file, the robots' description, their kinematics and their collision model."""

@@ -1,0 +1,54 @@
+"""The collision model: how near the robots come to each other, to themselves and to the cell's obstacles."""
+
+import mujoco
+import numpy as np
+
+from bimanual.cell.config import Cell
+from bimanual.cell.model import joint_columns, robot_spec
+from bimanual.cell.robots import MOTORS_TO_JOINTS, SIDES
+
+_REACH_M = np.array([1.8, 1.8, 1.2, 0.65, 0.6, 0.2] + [0.25, 0.22] + [0.03] * 18)
+"""How far any point moves for a radian of each motor. Fingers are branches, so each counts for a share."""
+
+
+class CollisionModel:
+    """Finds shapes nearer than `margin`. A hand may touch itself; the object is not part of the model."""
+
+    def __init__(self, cell: Cell, margin: float | None = None) -> None:
+        self.margin = cell.safety.clearance_m if margin is None else margin
+        spec = robot_spec(cell)
+        for geom in spec.geoms:
+            hands = [geom.name.startswith(f"{side}_hand") for side in SIDES]
+            geom.contype = 1 << (hands.index(True) if any(hands) else 2)
+            geom.conaffinity = 0b111 ^ geom.contype if any(hands) else 0b111
+            geom.margin = self.margin / 2  # MuJoCo adds the margins of a pair
+        for side in SIDES:  # these keep their distance at every angle, and it may be under the margin
+            spec.add_exclude(bodyname1=f"{side}_arm_wrist_1", bodyname2=f"{side}_arm_wrist_3")
+            spec.add_exclude(bodyname1=f"{side}_arm_forearm", bodyname2=f"{side}_arm_wrist_2")
+        self._model = spec.compile()
+        self._data = mujoco.MjData(self._model)
+        self._columns = joint_columns(self._model)
+
+    def nearest(self, motors: np.ndarray) -> tuple[float, str]:
+        """The smallest gap at (2, 26) motor positions and who it is between, or the margin and no names."""
+        self._data.qpos[self._columns] = motors @ MOTORS_TO_JOINTS
+        mujoco.mj_kinematics(self._model, self._data)
+        mujoco.mj_collision(self._model, self._data)
+        if not self._data.ncon:
+            return self.margin, ""
+        contact = self._data.contact[int(np.argmin(self._data.contact.dist))]
+        return contact.dist, " and ".join(self._model.geom(geom).name.split(".")[0] for geom in contact.geom)
+
+    def first_hit(self, path: np.ndarray) -> str:
+        """Who comes within the margin along straight moves through `path`, or nothing.
+
+        No point moves more than the margin between checks, so a clear path keeps half the margin everywhere.
+        """
+        moves = (np.abs(np.diff(path, axis=0)) @ _REACH_M).sum(-1)
+        travelled = np.concatenate([[0.0], np.cumsum(moves)])
+        stations = np.linspace(0.0, travelled[-1], int(travelled[-1] / self.margin) + 2)[1:]
+        for place in np.interp(stations, travelled, np.arange(len(path))):
+            index = min(int(place), len(path) - 2)
+            if names := self.nearest(path[index] + (path[index + 1] - path[index]) * (place - index))[1]:
+                return names
+        return ""

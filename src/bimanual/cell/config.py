@@ -1,0 +1,244 @@
+"""The cell file: where the robots, the table and the cameras are, and how to reach their drivers."""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, field_validator, model_validator
+
+from bimanual import geometry
+from bimanual.cell.robots import ARM, SIDES, Vector
+from bimanual.files import Settings, read_yaml, require_version
+
+CELL_VERSION = 1
+SIMULATED_CELL = Path(__file__).with_name("simulated.yaml")
+REAL_SPEED = 0.25
+
+
+def _in_metres(vector: Vector) -> Vector:
+    if math.hypot(*vector) > 10:
+        raise ValueError(f"{list(vector)} is {math.hypot(*vector):.0f} m long. Lengths are in metres.")
+    return vector
+
+
+def _matching(pattern: str, remedy: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"'{text}' is not allowed here. {remedy}")
+        return text
+
+    return AfterValidator(check)
+
+
+Metres = Annotated[Vector, AfterValidator(_in_metres)]
+Name = Annotated[str, _matching(r"[A-Za-z][A-Za-z0-9_]*", "Use letters, digits and _, starting with a letter.")]
+Prefix = Annotated[str, _matching(r"[A-Za-z0-9_]*", "Use letters, digits and _.")]
+Topic = Annotated[str, _matching(r"(/?[A-Za-z_][A-Za-z0-9_]*)+", "Use a ROS name such as /right_arm/joint_states.")]
+
+
+class Placement(Settings):
+    position: Metres = (0.0, 0.0, 0.0)
+    rpy_deg: Vector = (0.0, 0.0, 0.0)
+
+    @property
+    def pose(self) -> np.ndarray:
+        return geometry.pose_of(self.position, np.radians(self.rpy_deg))
+
+
+class Box(Placement):
+    """`position` is its centre."""
+
+    size: Metres
+
+    @field_validator("size")
+    @classmethod
+    def _positive(cls, size: Vector) -> Vector:
+        if min(size) <= 0:
+            raise ValueError(f"{list(size)} has a side that is not positive. Give the three full side lengths.")
+        return size
+
+
+class _Origin(BaseModel, allow_inf_nan=False):
+    x: float
+    y: float
+    z: float
+    roll: float
+    pitch: float
+    yaw: float
+
+
+class _Chain(BaseModel):
+    shoulder: _Origin
+    upper_arm: _Origin
+    forearm: _Origin
+    wrist_1: _Origin
+    wrist_2: _Origin
+    wrist_3: _Origin
+
+
+class _KinematicsFile(BaseModel):
+    """What `ur_calibration` writes."""
+
+    kinematics: _Chain
+
+
+class Arm(Settings):
+    base: Placement
+    """Of `base_link`. The controller's `base` frame is this one turned by 180 degrees about z."""
+    home_deg: tuple[float, float, float, float, float, float]
+    """Where the arm waits between trials. It also fixes the branch of the inverse kinematics."""
+    namespace: Topic
+    prefix: Prefix = ""
+    kinematics: Path | None = None
+    payload_kg: float = Field(4.3, gt=0, le=12.5)
+    state_topic: Topic = "joint_states"
+    command_topic: Topic = "forward_position_controller/commands"
+    speed_topic: Topic = "speed_scaling_state_broadcaster/speed_scaling"
+    program_topic: Topic = "io_and_status_controller/robot_program_running"
+    safety_topic: Topic = "io_and_status_controller/safety_mode"
+    mode_topic: Topic = "io_and_status_controller/robot_mode"
+    wrench_topic: Topic = "force_torque_sensor_broadcaster/wrench"
+
+    @field_validator("kinematics")
+    @classmethod
+    def _readable(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        if path is not None:
+            path = (info.context or {}).get("folder", Path()) / path.expanduser()
+            read_yaml(path, _KinematicsFile)
+        return path
+
+    @field_validator("home_deg")
+    @classmethod
+    def _regular(cls, home: tuple[float, ...]) -> tuple[float, ...]:
+        for link, angle in zip(ARM, np.radians(home), strict=True):
+            if not link.limits[0] < angle < link.limits[1]:
+                raise ValueError(f"{link.joint} at {np.degrees(angle):.0f} degrees is past its limit.")
+        if min(abs(np.sin(np.radians([home[2], home[4]])))) < 0.2:
+            raise ValueError(f"{list(home)} is a singular pose. Bend the elbow and wrist 2; angles are in degrees.")
+        return home
+
+    def origins(self) -> np.ndarray:
+        """Each joint's pose in the link before it."""
+        if self.kinematics is None:
+            return geometry.pose_of([link.position for link in ARM], [link.rpy for link in ARM])
+        chain = [origin for _, origin in read_yaml(self.kinematics, _KinematicsFile).kinematics]
+        return geometry.pose_of([(o.x, o.y, o.z) for o in chain], [(o.roll, o.pitch, o.yaw) for o in chain])
+
+
+class Hand(Settings):
+    prefix: Prefix
+    mount: Placement = Placement(position=(0.0, 0.0, 0.03))
+    """The base of the hand's forearm, in the arm's `tool0`."""
+    state_topic: Topic
+    finger_topic: Topic
+    wrist_topic: Topic
+
+
+class Side(Settings):
+    arm: Arm
+    hand: Hand
+
+
+class Camera(Settings):
+    """The depth camera's optical frame: z forward, x right, y down."""
+
+    position: Metres
+    rpy_deg: Vector | None = None
+    look_at: Metres | None = None
+    depth_topic: Topic = "depth/image_raw"
+    info_topic: Topic = "depth/camera_info"
+
+    @model_validator(mode="after")
+    def _aimed(self) -> Self:
+        if (self.rpy_deg is None) == (self.look_at is None):
+            raise ValueError("give either rpy_deg or look_at.")
+        if self.look_at is not None and math.dist(self.look_at[:2], self.position[:2]) < 1e-3:
+            raise ValueError("look_at is straight above or below the camera, which leaves its roll open. Use rpy_deg.")
+        return self
+
+    @property
+    def pose(self) -> np.ndarray:
+        if self.rpy_deg is not None:
+            return geometry.pose_of(self.position, np.radians(self.rpy_deg))
+        x, y, z = np.array(self.look_at) - self.position
+        roll, yaw = np.arctan2(z, np.hypot(x, y)) - np.pi / 2, np.arctan2(y, x) - np.pi / 2
+        return geometry.pose_of(self.position, (roll, 0.0, yaw))
+
+
+class Timing(Settings):
+    camera_rate_hz: float = Field(30.0, ge=4, le=60)
+    camera_delay_s: float = Field(0.0, ge=0, le=0.3)
+    """From the exposure to the stamp on its image."""
+    arm_delay_s: float = Field(0.0, ge=0, le=0.1)
+    """From a command to the start of the arm's response."""
+
+
+class Safety(Settings):
+    """Thresholds of the command node's stops."""
+
+    stale_joints_s: float = Field(0.08, gt=0, le=0.5)
+    stale_policy_s: float = Field(0.09, gt=0, le=0.5)
+    stale_evaluator_s: float = Field(0.5, gt=0, le=5)
+    tracking_error_rad: float = Field(0.035, gt=0, le=0.5)
+    wrist_force_n: float = Field(100.0, gt=0)
+    joint_effort_share: float = Field(0.9, gt=0)
+    """Of each arm joint's rated torque."""
+    clearance_m: float = Field(0.01, ge=0.005, le=0.1)
+
+
+class Cell(Settings):
+    version: int = CELL_VERSION
+    simulated: bool = False
+    speed: float = Field(REAL_SPEED, gt=0, le=1)
+    right: Side
+    left: Side
+    table: Box
+    support: Box | None = None
+    """What the object stands on, if not the table. Its top is at z = 0."""
+    keep_out: dict[Name, Box] = Field(default_factory=dict)
+    cameras: dict[Name, Camera] = Field(min_length=2, max_length=8)
+    timing: Timing = Timing()
+    safety: Safety = Safety()
+    machines: dict[Name, list[str]] = Field(default_factory=dict)
+    """Nodes that run on other machines, by the machine's name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _full_speed_in_simulation(cls, block: Any) -> Any:
+        keys = {str(key).lower(): str(value).lower() for key, value in block.items()} if isinstance(block, dict) else {}
+        return {**block, "speed": 1.0} if keys.get("simulated") == "true" and "speed" not in keys else block
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        return require_version(version, CELL_VERSION)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        name, stand = ("support", self.support) if self.support else ("table", self.table)
+        top = stand.position[2] + stand.size[2] / 2
+        if abs(top) > 0.002:
+            raise ValueError(f"{name}: its top is at z = {top:.3f}. The object stands at z = 0; move the origin there.")
+        if self.simulated and self.machines:
+            raise ValueError("machines: a simulated cell never leaves this machine. Remove the block.")
+        return self
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.right, self.left
+
+    @property
+    def obstacles(self) -> dict[str, Box]:
+        fixed = {"table": self.table} | ({"support": self.support} if self.support else {})
+        return fixed | {f"keep_out_{name}": box for name, box in self.keep_out.items()}
+
+    @property
+    def home(self) -> np.ndarray:
+        return np.radians([getattr(self, side).arm.home_deg for side in SIDES])
+
+
+def load_cell(path: Path | None = None) -> Cell:
+    """The cell in `path`, or the simulated one."""
+    return read_yaml(path or SIMULATED_CELL, Cell)

@@ -1,0 +1,169 @@
+"""Published figures of the UR10e and the Shadow Dexterous Hand, and the order of their joints.
+
+Arrays over the robots have an axis of two sides, right first. A side has 30 joints and 26 motors, the arm's six first.
+"""
+
+from dataclasses import dataclass
+from math import pi, radians
+
+import numpy as np
+
+Vector = tuple[float, float, float]
+
+SIDES = ("right", "left")
+WRIST_PAST_MOUNT_M = 0.213
+
+
+@dataclass(frozen=True)
+class Capsule:
+    start: Vector
+    end: Vector
+    radius: float
+
+
+@dataclass(frozen=True)
+class Block:
+    centre: Vector
+    size: Vector
+
+
+@dataclass(frozen=True)
+class Link:
+    """A link with the revolute joint that carries it."""
+
+    name: str
+    parent: str
+    joint: str
+    position: Vector
+    axis: Vector
+    limits: tuple[float, float]
+    effort: float
+    speed: float
+    stiffness: float
+    """Of the simulated position servo, in N m / rad."""
+    mass: float
+    centre: Vector
+    inertia: Vector
+    shapes: tuple[Capsule | Block, ...] = ()
+    rpy: Vector = (0.0, 0.0, 0.0)
+
+
+_X, _Y, _Z, _ORIGIN, _TURN = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, 0.0, 0.0), (-2 * pi, 2 * pi)
+
+# Lengths, limits and masses: Universal_Robots_ROS2_Description. Capsules enclose the housings.
+# fmt: off
+ARM = (
+    Link("shoulder", "base", "shoulder_pan_joint", (0, 0, 0.1807), _Z, _TURN, 330, radians(120), 30000,
+         7.369, (0.021, -0.027, 0), (0.03408, 0.02156, 0.03529),
+         (Capsule((0, 0, -0.08), (0, 0, 0.02), 0.08),)),
+    Link("upper_arm", "shoulder", "shoulder_lift_joint", _ORIGIN, _Z, _TURN, 330, radians(120), 30000,
+         13.051, (-0.2327, 0, 0.158), (0.02814, 0.77068, 0.76943),
+         (Capsule((0, 0, 0.1), (0, 0, 0.19), 0.08), Capsule((0, 0, 0.176), (-0.6127, 0, 0.176), 0.06)),
+         (pi / 2, 0, 0)),
+    Link("forearm", "upper_arm", "elbow_joint", (-0.6127, 0, 0), _Z, (-pi, pi), 150, pi, 20000,
+         3.989, (-0.33155, 0, 0.068), (0.01014, 0.30928, 0.30646),
+         (Capsule((0, 0, 0.05), (0, 0, 0.18), 0.06), Capsule((0, 0, 0.039), (-0.57155, 0, 0.039), 0.045))),
+    Link("wrist_1", "forearm", "wrist_1_joint", (-0.57155, 0, 0.17415), _Z, _TURN, 54, pi, 8000,
+         2.1, (0, -0.018, 0.007), (0.00296, 0.00258, 0.00222),
+         (Capsule((0, 0, -0.14), (0, 0, 0), 0.05),)),
+    Link("wrist_2", "wrist_1", "wrist_2_joint", (0, -0.11985, 0), _Z, _TURN, 54, pi, 8000,
+         1.98, (0, 0.018, -0.007), (0.00296, 0.00258, 0.00222),
+         (Capsule((0, 0, -0.13), (0, 0, 0), 0.046), Capsule((0, -0.015, 0), (0, 0.07, 0), 0.046)),
+         (pi / 2, 0, 0)),
+    Link("wrist_3", "wrist_2", "wrist_3_joint", (0, 0.11655, 0), _Z, _TURN, 54, pi, 8000,
+         0.615, (0, 0, -0.026), (0.0004, 0.00041, 0.00034), (), (-pi / 2, 0, 0)),
+)
+# fmt: on
+
+FOREARM_MASS, FOREARM_CENTRE, FOREARM_INERTIA = 3.0, (0.0, 0.0, 0.09), (0.0138, 0.0138, 0.00744)
+FOREARM_SHAPES = (Capsule((0, 0, 0.04), (0, 0, 0.125), 0.0675), Capsule((0, -0.005, 0.16), (0, -0.01, 0.2), 0.032))
+
+
+def _phalanx(
+    name: str,
+    parent: str,
+    joint: str,
+    position: Vector,
+    axis: Vector,
+    limits: tuple[float, float],
+    mass: float,
+    *,
+    span: tuple[float, float] = (0.0, 0.0),
+    radius: float = 0.0,
+    effort: float = 1.0,
+    stiffness: float = 3.0,
+    rpy: Vector = _ORIGIN,
+) -> Link:
+    """A finger link along its z axis, with the inertia of a rod. Without a radius it lies inside its neighbours."""
+    length, girth = span[1] - span[0] + 2 * radius, radius or 0.009
+    across = mass * (3 * girth**2 + length**2) / 12
+    shapes = (Capsule((0, 0, span[0]), (0, 0, span[1]), radius),) if radius else ()
+    centre, inertia = (0, 0, sum(span) / 2), (across, across, mass * girth**2 / 2)
+    return Link(name, parent, joint, position, axis, limits, effort, 2.0, stiffness, mass, centre, inertia, shapes, rpy)
+
+
+# fmt: off
+def _finger(name: str, parent: str, position: Vector, spread: float) -> tuple[Link, ...]:
+    joint = name.upper()
+    return (
+        _phalanx(f"{name}knuckle", parent, f"{joint}J4", position, (0, spread, 0), (-0.349, 0.349), 0.008),
+        _phalanx(f"{name}proximal", f"{name}knuckle", f"{joint}J3", _ORIGIN, _X, (-0.262, 1.571), 0.03,
+                 span=(0.005, 0.045), radius=0.009),
+        _phalanx(f"{name}middle", f"{name}proximal", f"{joint}J2", (0, 0, 0.045), _X, (0, 1.571), 0.017,
+                 span=(0, 0.025), radius=0.009, stiffness=1.5),
+        _phalanx(f"{name}distal", f"{name}middle", f"{joint}J1", (0, 0, 0.025), _X, (0, 1.571), 0.013,
+                 span=(0.006, 0.0245), radius=0.0075),
+    )
+
+
+# The right hand: fingers along z, the palm facing -y, the thumb at +x. Lengths and ranges: Shadow Robot's description.
+# Masses and force limits: MuJoCo Menagerie, whose gains are tripled here (five times at the wrist) to hold a load.
+HAND = (
+    Link("wrist", "forearm", "WRJ2", (0, -0.01, 0.21301), _Y, (-0.489, 0.174), 10, 2.0, 50,
+         0.1, (0, 0, 0.029), (3.5e-5, 6.4e-5, 4.38e-5), (Capsule((-0.022, 0, 0.026), (0.026, 0, 0.026), 0.014),)),
+    Link("palm", "wrist", "WRJ1", (0, 0, 0.034), _X, (-0.698, 0.489), 5, 2.0, 40,
+         0.3, (0, 0, 0.035), (3.581e-4, 5.287e-4, 1.91e-4), (Block((0.011, 0, 0.04), (0.062, 0.024, 0.1)),)),
+    *_finger("ff", "palm", (0.033, 0, 0.095), -1),
+    *_finger("mf", "palm", (0.011, 0, 0.099), -1),
+    *_finger("rf", "palm", (-0.011, 0, 0.095), 1),
+    _phalanx("lfmetacarpal", "palm", "LFJ5", (-0.033, 0, 0.02071), (0.573576, 0, 0.819152), (0, 0.785), 0.03,
+             span=(-0.015, 0.055), radius=0.011),
+    *_finger("lf", "lfmetacarpal", (0, 0, 0.06579), 1),
+    _phalanx("thbase", "palm", "THJ5", (0.034, -0.00858, 0.029), (0, 0, -1), (-1.047, 1.047), 0.01,
+             effort=3, stiffness=1.2, rpy=(0, pi / 4, 0)),
+    _phalanx("thproximal", "thbase", "THJ4", _ORIGIN, _X, (0, 1.222), 0.04, span=(0, 0.038), radius=0.012, effort=2),
+    _phalanx("thhub", "thproximal", "THJ3", (0, 0, 0.038), _X, (-0.209, 0.209), 0.005, stiffness=1.5),
+    _phalanx("thmiddle", "thhub", "THJ2", _ORIGIN, (0, -1, 0), (-0.698, 0.698), 0.02,
+             span=(0.003, 0.03), radius=0.01, stiffness=4.5),
+    _phalanx("thdistal", "thmiddle", "THJ1", (0, 0, 0.032), _X, (-0.262, 1.571), 0.017,
+             span=(0.006, 0.026), radius=0.009, rpy=(0, 0, -pi / 2)),
+)
+# fmt: on
+
+FINGERTIPS = ("ffdistal", "mfdistal", "rfdistal", "lfdistal", "thdistal")
+FINGERTIP_OFFSET = (0.0, 0.0, 0.026)
+COUPLED_FINGERS = ("FF", "MF", "RF", "LF")
+"""On these, one motor named J0 drives J1 + J2."""
+
+ARM_JOINTS = tuple(link.joint for link in ARM)
+HAND_JOINTS = tuple(link.joint for link in HAND)
+
+
+def _motor_of(joint: str) -> str:
+    return f"{joint[:2]}J0" if joint[:2] in COUPLED_FINGERS and joint[-1] in "12" else joint
+
+
+JOINTS = ARM_JOINTS + HAND_JOINTS
+MOTORS = tuple(dict.fromkeys(map(_motor_of, JOINTS)))
+HAND_MOTORS = MOTORS[6:]
+
+JOINTS_TO_MOTORS = np.array([[float(_motor_of(joint) == motor) for motor in MOTORS] for joint in JOINTS])
+MOTORS_TO_JOINTS = (JOINTS_TO_MOTORS / JOINTS_TO_MOTORS.sum(0)).T
+"""Splits J0 evenly, which keeps J1 <= J2."""
+
+JOINT_LIMITS = np.array([link.limits for link in ARM + HAND]).T
+MOTOR_LIMITS = JOINT_LIMITS @ JOINTS_TO_MOTORS
+MOTOR_SPEEDS = np.array([link.speed for link in ARM + HAND]) @ JOINTS_TO_MOTORS
+JOINT_EFFORTS = np.array([link.effort for link in ARM + HAND], dtype=float)
+ARM_SERVO_LAG_S = 0.03
+"""The UR driver's `servoj` look-ahead time: the arm trails its command by this much."""

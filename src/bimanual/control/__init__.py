@@ -1,0 +1,1 @@
+"""Streaming, stops and the drivers' conventions."""

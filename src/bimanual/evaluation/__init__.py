@@ -1,0 +1,1 @@
+"""The trial protocol, recordings and reports."""

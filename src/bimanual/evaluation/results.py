@@ -1,0 +1,122 @@
+"""What trials produce, and the summary of a run. These are the fields of `report.json`."""
+
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, computed_field, field_validator
+
+from bimanual.evaluation.faults import Fault
+from bimanual.files import require_version
+from bimanual.tasks import metric
+from bimanual.tasks.objects import HingedObject
+
+REPORT_VERSION = 1
+_SUSPECT_SHARE = 0.5
+
+
+class Trace(BaseModel):
+    """A trial's course, for the plots and the playback."""
+
+    times: list[float] = []
+    errors: list[list[float]] = []
+    true_times: list[float] = []
+    true_errors: list[list[float]] = []
+    frames: list[list[float]] = []
+    """Each is the goal's time, 60 joints, and the object's measured state."""
+
+
+class Trial(BaseModel):
+    index: int
+    completion: float
+    stop_reason: str
+    true_completion: float | None = None
+    start: tuple[float, float, float] | None = None
+    """x, y and yaw."""
+    detection_delay_s: float | None = None
+    """In simulation, from the true breach to the end of the trial."""
+    cameras: dict[str, dict[str, int]] = {}
+    """How often each camera's estimate got each verdict."""
+
+
+class Run(BaseModel):
+    """What was asked for. A resumed run must ask for the same."""
+
+    version: int = REPORT_VERSION
+    task: str
+    policy_digest: str
+    simulated: bool
+    clock: Literal["lockstep", "real time", "batched"]
+    seed: int
+    inject: Fault | None = None
+    trials_requested: int
+    idle_completion_rate: float
+    tolerances: dict[str, float]
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        return require_version(version, REPORT_VERSION)
+
+
+class Report(Run):
+    trials: list[Trial] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def completion_rate(self) -> float:
+        return float(np.mean([trial.completion for trial in self.trials] or [0.0]))
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def true_completion_rate(self) -> float | None:
+        shares = [trial.true_completion for trial in self.trials if trial.true_completion is not None]
+        return float(np.mean(shares)) if shares else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def successes(self) -> int:
+        return sum(trial.completion == 1 for trial in self.trials)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def success_rate(self) -> float:
+        return self.successes / max(len(self.trials), 1)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def completion_interval(self) -> tuple[float, float]:
+        """95%, by the Bayesian bootstrap with one imagined trial at 0 for the lower end and at 1 for the upper.
+
+        A plain bootstrap would report no doubt at all after a few perfect trials. This equals Clopper-Pearson when
+        every completion is 0 or 1.
+        """
+        counts = Counter(trial.completion for trial in self.trials)
+        if not counts:
+            return 0.0, 1.0
+        weights = np.random.default_rng(0).dirichlet([*counts.values(), 1], 20_000)
+        low, high = (np.quantile(weights @ [*counts, end], tail) for end, tail in ((0.0, 0.025), (1.0, 0.975)))
+        return round(float(low), 4), round(float(high), 4)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cameras(self) -> dict[str, dict[str, float]]:
+        """The share of frames in which each camera's estimate got each verdict."""
+        totals: dict[str, Counter[str]] = {}
+        for trial in self.trials:
+            for name, counts in trial.cameras.items():
+                totals.setdefault(name, Counter()).update(counts)
+        return {name: {key: n / total.total() for key, n in total.items()} for name, total in totals.items()}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def suspect_cameras(self) -> dict[str, str]:
+        """Cameras that were mostly of no use, each with its commonest verdict."""
+        poor = {name: shares for name, shares in self.cameras.items() if shares.get("accepted", 0) < _SUSPECT_SHARE}
+        return {name: max(set(shares) - {"accepted"}, key=shares.__getitem__) for name, shares in poor.items()}
+
+
+def breach_reason(error: np.ndarray, item: HingedObject) -> str:
+    if not np.isfinite(error).all():
+        return "the simulation diverged"
+    return f"{metric.ERRORS[int(np.argmax(error / metric.tolerances(item)))]} out of tolerance"

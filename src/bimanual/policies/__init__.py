@@ -1,0 +1,1 @@
+"""Observation, action path, bundles and inference."""

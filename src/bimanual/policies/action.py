@@ -1,0 +1,69 @@
+"""From a policy's output to motor targets. Search, training, scoring and the graph all take this path.
+
+An action has shape (..., 2, 26), from -1 to 1. Each side has a shift and a turn of the planned wrist pose, in the
+goal's axes, then 20 absolute hand targets.
+"""
+
+import numpy as np
+from pydantic import Field
+
+from bimanual import geometry
+from bimanual.arrays import Array, clip, join, like
+from bimanual.cell.kinematics import Arms
+from bimanual.cell.robots import ARM_SERVO_LAG_S, MOTOR_LIMITS
+from bimanual.files import Settings
+from bimanual.policies.motion import LAG_PERIODS, Limits
+
+GRIP_POINT = np.array([0.0, -0.04, 0.17])
+"""In the wrist frame, about where the fingertips are. Residuals turn about it, so a turn barely moves them."""
+_HAND_MIDDLE, _HAND_SPAN = MOTOR_LIMITS[:, 6:].mean(0), np.ptp(MOTOR_LIMITS[:, 6:], axis=0) / 2
+
+
+class Control(Settings):
+    """Everything between the network and the motors that a policy was trained with."""
+
+    rate_hz: float = Field(30.0, ge=10, le=120)
+    window_gap_s: float = Field(0.1, gt=0, le=1)
+    """Between the ten samples of the goal and of the wrist plan."""
+    max_shift_m: float = Field(0.04, gt=0, le=0.1)
+    max_turn_rad: float = Field(0.2, gt=0, le=0.5)
+    smoothing_s: float = Field(0.08, ge=0, le=1)
+    limits: Limits = Limits()
+
+    @property
+    def period(self) -> float:
+        return 1 / self.rate_hz
+
+    @property
+    def lead_s(self) -> float:
+        """How long an arm takes to show a target. The plan is read this far ahead."""
+        return LAG_PERIODS * self.period + ARM_SERVO_LAG_S
+
+
+def encode_hands(hands: Array) -> Array:
+    return (hands - like(_HAND_MIDDLE, hands)) / like(_HAND_SPAN, hands)
+
+
+def plain_action(hands: Array) -> Array:
+    """The action that follows the wrist plan exactly, with these hand targets."""
+    return join(0 * hands[..., :6], encode_hands(hands))
+
+
+def smooth(control: Control, smoothed: Array, action: Array) -> Array:
+    share = control.period / (control.period + control.smoothing_s)
+    return smoothed + share * (clip(action, -1.0, 1.0) - smoothed)
+
+
+def decode(control: Control, action: Array, planned: Array, goal: Array) -> tuple[Array, Array]:
+    """Wrist poses and hand targets, given the planned wrist poses and the goal at the same time."""
+    axes = geometry.to_matrix(goal[..., 3:7]).swapaxes(-1, -2)
+    shift, turn = action[..., :3] @ axes * control.max_shift_m, action[..., 3:6] @ axes * control.max_turn_rad
+    grip = like(GRIP_POINT, action)
+    rotation = geometry.multiply(geometry.from_rotvec(turn), planned[..., 3:])
+    position = geometry.transform(planned, grip) + shift - geometry.rotate(rotation, grip)
+    return join(position, rotation), like(_HAND_MIDDLE, action) + action[..., 6:] * like(_HAND_SPAN, action)
+
+
+def motor_targets(arms: Arms, wrists: Array, hands: Array, joints: Array) -> Array:
+    """Solve the arms from their measured joints, so that they never change branch."""
+    return join(arms.solve(wrists, joints[..., :6]), hands)

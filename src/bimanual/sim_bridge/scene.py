@@ -1,0 +1,114 @@
+"""The MuJoCo model of a cell with its object: servos, finger couplings, contacts and sensors."""
+
+import mujoco
+import numpy as np
+
+from bimanual.cell import robots
+from bimanual.cell.config import Cell
+from bimanual.cell.model import robot_spec
+from bimanual.tasks.objects import HingedObject, Part
+
+GRIP_FRICTION, SUPPORT_FRICTION = 1.0, 0.5
+PARTS = ("bottom", "top")
+FRAMES = (
+    *(f"{side}_wrist" for side in robots.SIDES),
+    *PARTS,
+    *(f"{side}_{tip}" for side in robots.SIDES for tip in robots.FINGERTIPS),
+)
+"""Each has 13 sensor values: position, quaternion, linear and angular velocity."""
+HIDDEN_GROUP = 4
+"""Of geoms that cameras do not see."""
+
+# Rotor inertias. The arm's is chosen for stability and is not a measured value.
+_ARM_ARMATURE, _WRIST_ARMATURE, _FINGER_ARMATURE = 2.0, 0.005, 0.001
+_WRIST_DAMPING, _FINGER_DAMPING = 0.5, 0.05
+_SOLREF, _SOLIMP = (0.012, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
+_OBJ, _SENSOR = mujoco.mjtObj, mujoco.mjtSensor
+
+
+def build_scene(cell: Cell, item: HingedObject, timestep: float, wrist_sensors: bool = False) -> mujoco.MjModel:
+    """Every pair of shapes collides, except neighbours on a joint. Controls are the (2, 26) motor targets."""
+    spec = robot_spec(cell)
+    spec.option.timestep = timestep
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
+    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.option.impratio = 10
+    spec.option.tolerance = 1e-6
+    for side in robots.SIDES:
+        _add_servos(spec, side)
+    _add_object(spec, item)
+    for geom in spec.geoms:
+        geom.solref, geom.solimp = _SOLREF, _SOLIMP
+        # Of two shapes MuJoCo takes the larger friction unless one has priority, which would undo a slippery object.
+        if geom.name in ("table", "support"):
+            geom.priority, geom.friction[0] = 2, SUPPORT_FRICTION
+        elif geom.name.startswith("keep_out"):
+            geom.contype, geom.conaffinity, geom.group = 0, 0, HIDDEN_GROUP
+    _add_sensors(spec, wrist_sensors)
+    return spec.compile()
+
+
+def _add_servos(spec: mujoco.MjSpec, side: str) -> None:
+    for link in robots.ARM + robots.HAND:
+        name, on_arm, on_wrist = f"{side}_{link.joint}", link in robots.ARM, link.joint.startswith("WR")
+        joint = spec.joint(name)
+        joint.armature = _ARM_ARMATURE if on_arm else _WRIST_ARMATURE if on_wrist else _FINGER_ARMATURE
+        joint.damping[0] = 0.0 if on_arm else _WRIST_DAMPING if on_wrist else _FINGER_DAMPING
+        joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        joint.solref_limit = _SOLREF
+        coupled = link.joint[:2] in robots.COUPLED_FINGERS
+        if coupled and link.joint.endswith("J1"):
+            coupling = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=f"{name[:-1]}2")
+            coupling.data[:2], coupling.solref, coupling.solimp = (0, 1), _SOLREF, _SOLIMP
+            continue
+        servo = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        servo.set_to_position(kp=link.stiffness, kv=link.stiffness * robots.ARM_SERVO_LAG_S if on_arm else 0.0)
+        servo.gear[0] = 2 if coupled and link.joint.endswith("J2") else 1  # J0 = J1 + J2 = 2 J2
+        servo.forcerange = (-link.effort, link.effort)
+    # A UR holds its own weight and its payload. Nothing holds up the fingers but their servos.
+    for link in robots.ARM[:-1]:
+        spec.body(f"{side}_arm_{link.name}").gravcomp = 1.0
+    flange_mass = robots.ARM[-1].mass + robots.FOREARM_MASS
+    for name in ("arm_wrist_3", "hand_forearm"):
+        spec.body(f"{side}_{name}").gravcomp = 1 + sum(link.mass for link in robots.HAND) / flange_mass
+
+
+def _add_object(spec: mujoco.MjSpec, item: HingedObject) -> None:
+    bottom = spec.worldbody.add_body(name="bottom")
+    bottom.add_freejoint(name="object")
+    top = bottom.add_body(name="top", pos=item.hinge_pose[:3], quat=item.hinge_pose[3:])
+    hinge = top.add_joint(name="hinge", axis=item.hinge_axis, range=item.hinge_limits, frictionloss=item.hinge_friction)
+    hinge.damping[0], hinge.solref_limit, hinge.solimp_limit = item.hinge_damping, _SOLREF, _SOLIMP
+    for body, part in zip((bottom, top), item.parts, strict=True):
+        _add_shapes(body, part)
+
+
+def _add_shapes(body: mujoco.MjsBody, part: Part) -> None:
+    fill = {"box": 8.0, "cylinder": 2 * np.pi, "sphere": 4 * np.pi / 3}
+    density = part.mass / sum(fill[shape.kind] * shape.half_size.prod() for shape in part.shapes)
+    for index, shape in enumerate(part.shapes):
+        geom = body.add_geom(name=f"{body.name}.{index}", pos=shape.pose[:3], quat=shape.pose[3:], density=density)
+        geom.type = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}")
+        geom.size = shape.half_size[[0, 2, 1]] if shape.kind == "cylinder" else shape.half_size
+        geom.priority, geom.friction[0], geom.rgba = 1, GRIP_FRICTION, (0.85, 0.6, 0.3, 1)
+
+
+def _add_sensors(spec: mujoco.MjSpec, wrist_sensors: bool) -> None:
+    for side in robots.SIDES:
+        spec.body(f"{side}_hand_forearm").add_site(name=f"{side}_wrist", pos=(0, 0, robots.WRIST_PAST_MOUNT_M))
+        for tip in robots.FINGERTIPS:
+            spec.body(f"{side}_hand_{tip}").add_site(name=f"{side}_{tip}", pos=robots.FINGERTIP_OFFSET)
+    for part in PARTS:
+        spec.body(part).add_site(name=part)
+    kinds = _SENSOR.mjSENS_FRAMEPOS, _SENSOR.mjSENS_FRAMEQUAT, _SENSOR.mjSENS_FRAMELINVEL, _SENSOR.mjSENS_FRAMEANGVEL
+    for frame in FRAMES:
+        for kind in kinds:
+            spec.add_sensor(type=kind, objtype=_OBJ.mjOBJ_SITE, objname=frame)
+    net_force = (1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3, 1)  # the field, summed over contacts, one slot
+    for side in robots.SIDES:
+        for part in PARTS:
+            sensor = spec.add_sensor(type=_SENSOR.mjSENS_CONTACT, intprm=net_force)
+            sensor.objtype, sensor.objname = _OBJ.mjOBJ_XBODY, f"{side}_arm_wrist_3"
+            sensor.reftype, sensor.refname = _OBJ.mjOBJ_BODY, part
+    for side in robots.SIDES if wrist_sensors else ():
+        spec.add_sensor(name=f"{side}_force", type=_SENSOR.mjSENS_FORCE, objtype=_OBJ.mjOBJ_SITE, objname=f"{side}_wrist")

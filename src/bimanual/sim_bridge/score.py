@@ -1,0 +1,57 @@
+"""Whole trials in batched worlds, without ROS or rendering."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bimanual.cell.collision import CollisionModel
+from bimanual.cell.config import Cell
+from bimanual.evaluation.results import Trial, breach_reason
+from bimanual.policies.pilot import Pilot
+from bimanual.sim_bridge.episodes import Episodes
+from bimanual.sim_bridge.setups import Setup
+from bimanual.sim_bridge.worlds import PHYSICS_HZ
+from bimanual.tasks import metric
+
+Actor = Callable[[Episodes], np.ndarray]
+_BATCH = 256
+
+
+def blind(episodes: Episodes) -> np.ndarray:
+    """The actor that replays the plan."""
+    return episodes.pilot.blind_action(episodes.time)
+
+
+def run_trials(
+    cell: Cell,
+    pilot: Pilot,
+    actor: Actor,
+    setups: list[Setup],
+    seed: int,
+    physics_hz: float = PHYSICS_HZ,
+    report: Callable[[float], None] = lambda share: None,
+) -> list[Trial]:
+    """Scored on true poses. A trial also ends where the collision guard would stop it."""
+    guard, total, trials = CollisionModel(cell), pilot.plan.steps, list[Trial]()
+    for first in range(0, len(setups), _BATCH):
+        batch = setups[first : first + _BATCH]
+        episodes = Episodes(cell, pilot, len(batch), np.random.default_rng([seed, first]), physics_hz)
+        running = np.arange(len(batch))
+        episodes.reset(running, batch)
+        lasted, reasons = np.full(len(batch), total), ["completed"] * len(batch)
+        for step in range(total):
+            errors = episodes.step(actor(episodes), running)
+            over = metric.breached(errors, episodes.tolerances)
+            for world in running:
+                names = "" if over[world] else guard.nearest(episodes.worlds.motion.position[world])[1]
+                if over[world] or names:
+                    lasted[world] = step
+                    reasons[world] = f"collision ahead: {names}" if names else breach_reason(errors[world], pilot.item)
+            running = running[lasted[running] == total]
+            report((first + len(batch) * (step + 1) / total) / len(setups))
+            if not len(running):
+                break
+        for index, (setup, share, reason) in enumerate(zip(batch, lasted / total, reasons, strict=True), start=first):
+            start = tuple(setup.start)
+            trials.append(Trial(index=index, completion=share, true_completion=share, stop_reason=reason, start=start))
+    return trials

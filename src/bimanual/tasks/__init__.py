@@ -1,0 +1,1 @@
+"""Objects, goals and the completion metric."""

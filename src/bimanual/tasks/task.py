@@ -1,0 +1,125 @@
+"""The task file: an object, and the keyposes that it should pass through."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from bimanual import geometry
+from bimanual.cell.config import Metres
+from bimanual.cell.robots import Vector
+from bimanual.files import InputError, Settings, read_yaml, require_version, suggest
+from bimanual.tasks.objects import HingedObject, load_object
+
+TASK_VERSION = 1
+MAX_DURATION_S = 300.0
+MAX_TRAVEL_M = 1.0
+BUILTIN = Path(__file__).with_name("builtin")
+
+
+class Keypose(Settings):
+    """Relative to the object at rest. A field left out keeps its last value."""
+
+    t: float = Field(ge=0, le=MAX_DURATION_S)
+    position: Metres | None = None
+    rpy_deg: Vector | None = None
+    hinge_deg: float | None = None
+
+
+class TaskFile(Settings):
+    version: int = TASK_VERSION
+    object: str
+    keyposes: tuple[Keypose, ...] = Field(min_length=1)
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        return require_version(version, TASK_VERSION)
+
+    @field_validator("keyposes")
+    @classmethod
+    def _ordered(cls, keyposes: tuple[Keypose, ...]) -> tuple[Keypose, ...]:
+        for index, (before, after) in enumerate(pairwise(keyposes), start=1):
+            if after.t <= before.t:
+                raise ValueError(f"[{index}].t is {after.t}, not later than {before.t}. List keyposes in time order.")
+        if keyposes[-1].t < 1:
+            raise ValueError(f"the last t is {keyposes[-1].t}. A task lasts at least 1 s; times are in seconds.")
+        return keyposes
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    item: HingedObject
+    file: TaskFile
+    times: np.ndarray
+    """Of the keyposes, from 0."""
+    states: np.ndarray
+
+    @property
+    def duration(self) -> float:
+        return float(self.times[-1])
+
+    def goal_at(self, times: np.ndarray) -> np.ndarray:
+        """Object states, linear between keyposes with slerp for rotations."""
+        place = np.interp(times, self.times, np.arange(len(self.times)))
+        index = np.minimum(place.astype(int), len(self.times) - 2)
+        return geometry.interpolate(self.states[index], self.states[index + 1], (place - index)[..., None])
+
+    def goal(self, rate_hz: float) -> np.ndarray:
+        """The state at time 0 and after each control step."""
+        return self.goal_at(np.arange(round(self.duration * rate_hz) + 1) / rate_hz)
+
+
+def builtin_tasks() -> list[str]:
+    return sorted(path.stem for path in BUILTIN.glob("*.yaml"))
+
+
+def load_task(name: str | Path) -> Task:
+    """A built-in task, or the one in a file."""
+    path = BUILTIN / f"{name}.yaml" if name in builtin_tasks() else Path(name)
+    if not path.exists():
+        raise InputError(f"'{name}' is neither a file nor a built-in task. {suggest(str(name), builtin_tasks())}")
+    file = read_yaml(path, TaskFile)
+    item = load_object(_find_object(file.object, path))
+    times, states = [0.0], [item.rest]
+    for index, keypose in enumerate(file.keyposes):
+        state = states[-1].copy()
+        if keypose.position is not None:
+            state[:3] = keypose.position
+        if keypose.rpy_deg is not None:
+            state[3:7] = geometry.from_rpy(np.radians(keypose.rpy_deg))
+        if keypose.hinge_deg is not None:
+            state[7] = np.radians(keypose.hinge_deg)
+        if fault := _fault(item, keypose, state, states[-1]):
+            raise InputError(f"{path}: keyposes[{index}].{fault}")
+        if keypose.t > 0:
+            times.append(keypose.t)
+            states.append(state)
+    return Task(path.stem, item, file, np.array(times), np.array(states))
+
+
+def _find_object(name: str, task_path: Path) -> Path:
+    builtins = [path.stem for path in BUILTIN.glob("*.urdf")]
+    path = BUILTIN / f"{name.lower()}.urdf" if name.lower() in builtins else task_path.parent / Path(name).expanduser()
+    if not path.is_file():
+        remedy = suggest(name, builtins)
+        raise InputError(f"{task_path}: object is '{name}', which is no built-in and no URDF file. {remedy}")
+    return path
+
+
+def _fault(item: HingedObject, keypose: Keypose, state: np.ndarray, before: np.ndarray) -> str:
+    low, high = np.degrees(item.hinge_limits)
+    if keypose.t == 0 and not np.allclose(state, item.rest):
+        return "t is 0, when the object is still at rest. Give this pose a later time."
+    if not low - 1e-3 <= np.degrees(state[7]) <= high + 1e-3:
+        return f"hinge_deg is {keypose.hinge_deg}. This hinge turns from {low:.0f} to {high:.0f} degrees."
+    if np.linalg.norm(state[:3]) > MAX_TRAVEL_M:
+        return f"position is {state[:3].tolist()}, over {MAX_TRAVEL_M} m from rest. Positions are in metres."
+    if state[2] < -1e-3:
+        return f"position is {state[:3].tolist()}, below the surface that the object stands on. z is up."
+    if np.linalg.norm(geometry.turn(before[3:7], state[3:7])) > np.pi - 1e-3:
+        return "rpy_deg is half a turn from the keypose before, so its direction is open. Add a keypose between them."
+    return ""

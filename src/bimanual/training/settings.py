@@ -1,0 +1,73 @@
+"""Everything that steers training, and the two presets."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from bimanual.files import Settings
+from bimanual.policies.action import Control
+
+
+class SearchSettings(Settings):
+    candidates: int = Field(30, ge=4)
+    copies: int = Field(4, ge=1)
+    """Randomised worlds that each candidate is scored in."""
+    proposal_rounds: int = Field(4, ge=1)
+    rounds: int = Field(10, ge=0)
+
+
+class TeacherSettings(Settings):
+    steps: int = Field(2_000_000, ge=1)
+    validations: int = Field(6, ge=1)
+    worlds: int = Field(128, ge=4)
+    horizon: int = Field(32, ge=1)
+    hidden: tuple[int, ...] = (128, 128)
+    inputs: Literal["relative", "raw"] = "relative"
+    """Whether a fixed first layer makes the observation relative to the goal and the plan."""
+    actions: Literal["synergies", "all"] = "synergies"
+    epochs: int = Field(5, ge=1)
+    minibatches: int = Field(4, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
+    clip: float = Field(0.2, gt=0)
+    gamma: float = Field(0.95, gt=0, lt=1)
+    lam: float = Field(0.8, ge=0, le=1)
+    noise: float = Field(0.35, gt=0)
+    kl: float = Field(0.03, gt=0)
+    reward_weights: tuple[float, float, float] = (20.0, 12.0, 2.0)
+    """On the position, rotation and hinge errors."""
+
+
+class StudentSettings(Settings):
+    rounds: int = Field(8, ge=1)
+    steps_per_round: int = Field(40_000, ge=1)
+    updates_per_round: int = Field(1500, ge=1)
+    hidden: tuple[int, ...] = (256, 256)
+
+
+class TrainingSettings(Settings):
+    control: Control = Control()
+    search: SearchSettings = SearchSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    student: StudentSettings = StudentSettings()
+    validation_trials: int = Field(96, ge=2)
+
+
+PRESETS = {
+    "default": TrainingSettings(),
+    # Table 7, and the reward weights of the authors' code.
+    "paper": TrainingSettings(
+        teacher=TeacherSettings(
+            horizon=8,
+            hidden=(1024, 1024, 512, 256),
+            inputs="raw",
+            actions="all",
+            learning_rate=3e-4,
+            gamma=0.998,
+            lam=0.95,
+            noise=0.8,
+            kl=0.02,
+            reward_weights=(20.0, 2.0, 2.0),
+        ),
+        student=StudentSettings(hidden=(1024, 1024, 512, 256)),
+    ),
+}
