@@ -17,6 +17,18 @@ class InputError(Exception):
     """Something the user gave is wrong. The message names it and the remedy, and is shown without a traceback."""
 
 
+class FailureError(Exception):
+    """The input was sound, but what was asked could not be done. Also shown without a traceback."""
+
+
+class AbortedError(FailureError):
+    """A run cannot go on. Finished trials are kept."""
+
+
+class RefusedError(FailureError):
+    """The command node did not carry out a request."""
+
+
 class Settings(BaseModel):
     """A block of a user's file. Keys match in any letter case, and an unknown key is an error."""
 

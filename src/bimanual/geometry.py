@@ -26,6 +26,11 @@ def _bilinear(a: Array, b: Array, table: np.ndarray) -> Array:
     return flatten(a[..., :, None] * b[..., None, :], 2) @ like(table.reshape(-1, table.shape[-1]), a)
 
 
+def _length(vectors: Array) -> Array:
+    """Safe to divide by. Adding a tiny number would not do: the ONNX optimiser takes it for 0 and drops it."""
+    return namespace(vectors).maximum(norm(vectors), like(_TINY, vectors))
+
+
 def cross(a: Array, b: Array) -> Array:
     return _bilinear(a, b, _LEVI_CIVITA)
 
@@ -59,14 +64,14 @@ def rotate(wxyz: Array, vector: Array) -> Array:
 
 def from_rotvec(rotvec: Array) -> Array:
     xp = namespace(rotvec)
-    angle = norm(rotvec) + _TINY
+    angle = _length(rotvec)
     return join(xp.cos(angle / 2), rotvec * (xp.sin(angle / 2) / angle))
 
 
 def to_rotvec(wxyz: Array) -> Array:
     """The shortest rotation, the same for q and -q."""
     xp = namespace(wxyz)
-    w, sine = wxyz[..., :1], norm(wxyz[..., 1:]) + _TINY
+    w, sine = wxyz[..., :1], _length(wxyz[..., 1:])
     scale = 2 * xp.atan2(sine, xp.abs(w)) / sine
     return wxyz[..., 1:] * xp.where(w < 0, -scale, scale)
 

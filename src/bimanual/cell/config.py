@@ -1,12 +1,13 @@
 """The cell file: where the robots, the table and the cameras are, and how to reach their drivers."""
 
+import hashlib
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
 from bimanual import geometry
 from bimanual.cell.robots import ARM, SIDES, Vector
@@ -91,7 +92,8 @@ class Arm(Settings):
     """Where the arm waits between trials. It also fixes the branch of the inverse kinematics."""
     namespace: Topic
     prefix: Prefix = ""
-    kinematics: Path | None = None
+    kinematics: _Chain | None = None
+    """Given as the path of the arm's calibration file."""
     payload_kg: float = Field(4.3, gt=0, le=12.5)
     state_topic: Topic = "joint_states"
     command_topic: Topic = "forward_position_controller/commands"
@@ -101,13 +103,13 @@ class Arm(Settings):
     mode_topic: Topic = "io_and_status_controller/robot_mode"
     wrench_topic: Topic = "force_torque_sensor_broadcaster/wrench"
 
-    @field_validator("kinematics")
+    @field_validator("kinematics", mode="before")
     @classmethod
-    def _readable(cls, path: Path | None, info: ValidationInfo) -> Path | None:
-        if path is not None:
-            path = (info.context or {}).get("folder", Path()) / path.expanduser()
-            read_yaml(path, _KinematicsFile)
-        return path
+    def _read(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, str):
+            return given
+        folder = (info.context or {}).get("folder", Path())
+        return read_yaml(folder / Path(given).expanduser(), _KinematicsFile).kinematics
 
     @field_validator("home_deg")
     @classmethod
@@ -123,7 +125,7 @@ class Arm(Settings):
         """Each joint's pose in the link before it."""
         if self.kinematics is None:
             return geometry.pose_of([link.position for link in ARM], [link.rpy for link in ARM])
-        chain = [origin for _, origin in read_yaml(self.kinematics, _KinematicsFile).kinematics]
+        chain = [origin for _, origin in self.kinematics]
         return geometry.pose_of([(o.x, o.y, o.z) for o in chain], [(o.roll, o.pitch, o.yaw) for o in chain])
 
 
@@ -181,10 +183,12 @@ class Safety(Settings):
     stale_joints_s: float = Field(0.08, gt=0, le=0.5)
     stale_policy_s: float = Field(0.09, gt=0, le=0.5)
     stale_evaluator_s: float = Field(0.5, gt=0, le=5)
-    tracking_error_rad: float = Field(0.035, gt=0, le=0.5)
+    tracking_error_rad: float = Field(0.03, gt=0, le=0.5)
     wrist_force_n: float = Field(100.0, gt=0)
-    joint_effort_share: float = Field(0.9, gt=0)
-    """Of each arm joint's rated torque."""
+    joint_effort: tuple[PositiveFloat, ...] = Field(
+        tuple(0.9 * link.effort for link in ARM), min_length=6, max_length=6
+    )
+    """Of an arm's joints, in the unit of the driver's `effort` field. The default is in N m."""
     clearance_m: float = Field(0.01, ge=0.005, le=0.1)
 
 
@@ -201,6 +205,8 @@ class Cell(Settings):
     cameras: dict[Name, Camera] = Field(min_length=2, max_length=8)
     timing: Timing = Timing()
     safety: Safety = Safety()
+    network: Literal["local", "lan"] = "local"
+    """`local` keeps every message on this machine."""
     machines: dict[Name, list[str]] = Field(default_factory=dict)
     """Nodes that run on other machines, by the machine's name."""
 
@@ -221,8 +227,12 @@ class Cell(Settings):
         top = stand.position[2] + stand.size[2] / 2
         if abs(top) > 0.002:
             raise ValueError(f"{name}: its top is at z = {top:.3f}. The object stands at z = 0; move the origin there.")
-        if self.simulated and self.machines:
-            raise ValueError("machines: a simulated cell never leaves this machine. Remove the block.")
+        if self.simulated and self.network != "local":
+            raise ValueError("network: a simulated cell never leaves this machine. Remove the line.")
+        if self.machines and self.network != "lan":
+            raise ValueError("machines: nodes on other machines need `network: lan`. Add it.")
+        if self.right.arm.namespace == self.left.arm.namespace or self.right.hand.prefix == self.left.hand.prefix:
+            raise ValueError("right and left have the same arm.namespace or hand.prefix. Give each side its own.")
         return self
 
     @property
@@ -233,6 +243,10 @@ class Cell(Settings):
     def obstacles(self) -> dict[str, Box]:
         fixed = {"table": self.table} | ({"support": self.support} if self.support else {})
         return fixed | {f"keep_out_{name}": box for name, box in self.keep_out.items()}
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
     @property
     def home(self) -> np.ndarray:

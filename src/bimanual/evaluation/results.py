@@ -1,13 +1,14 @@
 """What trials produce, and the summary of a run. These are the fields of `report.json`."""
 
 from collections import Counter
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, computed_field, field_validator
 
-from bimanual.evaluation.faults import Fault
+from bimanual.control.messages import Fault
 from bimanual.files import require_version
+from bimanual.policies.bundle import Bundle
 from bimanual.tasks import metric
 from bimanual.tasks.objects import HingedObject
 
@@ -47,6 +48,7 @@ class Run(BaseModel):
     policy_digest: str
     simulated: bool
     clock: Literal["lockstep", "real time", "batched"]
+    dry_run: bool = False
     seed: int
     inject: Fault | None = None
     trials_requested: int
@@ -120,3 +122,13 @@ def breach_reason(error: np.ndarray, item: HingedObject) -> str:
     if not np.isfinite(error).all():
         return "the simulation diverged"
     return f"{metric.ERRORS[int(np.argmax(error / metric.tolerances(item)))]} out of tolerance"
+
+
+def describe_run(policy: Bundle, **fields: Any) -> Run:
+    return Run(
+        task=policy.manifest.task,
+        policy_digest=policy.digest,
+        idle_completion_rate=metric.idle_completion(policy.task, policy.control.rate_hz),
+        tolerances=dict(zip(metric.ERRORS, metric.tolerances(policy.task.item).tolist(), strict=True)),
+        **fields,
+    )

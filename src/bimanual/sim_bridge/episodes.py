@@ -3,6 +3,7 @@
 import numpy as np
 
 from bimanual import geometry
+from bimanual.arrays import join
 from bimanual.cell.config import Cell
 from bimanual.policies import action
 from bimanual.policies.pilot import Pilot
@@ -25,13 +26,15 @@ class Episodes:
         self.start = np.tile(geometry.IDENTITY, (count, 1))
         self.steps = np.zeros(count, dtype=int)
         self.smoothed = np.zeros((count, 2, 26))
+        self.untouched = np.zeros((count, 6))
+        """The object's shift and turn from its goal, in the goal's axes, when no hand last touched it."""
         self.hidden = np.zeros((count, 8))
         """`Variation.summary` of each world."""
         self._push_time, self._push = np.zeros(count), np.zeros((count, 6))
 
     @property
     def memory(self) -> list[np.ndarray]:
-        return [*self.worlds.memory, *self.sensing.memory, self.steps, self.smoothed]
+        return [*self.worlds.memory, *self.sensing.memory, self.steps, self.smoothed, self.untouched]
 
     @property
     def time(self) -> np.ndarray:
@@ -47,8 +50,13 @@ class Episodes:
         states = metric.placed(geometry.from_planar(np.array([setup.start for setup in setups])), plan.goal[0])
         self.sensing.reset(ids, states)
         self.start[ids] = geometry.from_planar(np.array([geometry.to_planar(seen) for seen in self.sensing.seen[ids]]))
-        self.steps[ids], self.smoothed[ids], self.hidden[ids] = 0, action.plain_action(plan.hands[0]), variation.summary()
+        self.steps[ids], self.smoothed[ids], self.hidden[ids] = (
+            0,
+            action.plain_action(plan.hands[0]),
+            variation.summary(),
+        )
         self._push_time[ids], self._push[ids] = [s.push_time for s in setups], [s.push for s in setups]
+        self.untouched[ids] = 0.0
         self.physics.vary(ids, variation)
         wrists, hands = self.pilot.targets(self.start[ids], self.time[ids], self.smoothed[ids])
         self.worlds.reset(ids, wrists, hands, states, arm_delay_s)
@@ -65,6 +73,9 @@ class Episodes:
         wrists, hands = self.pilot.targets(self.start, self.time + control.lead_s, self.smoothed)
         self.worlds.step(wrists, hands, push_at(self.time, self._push_time, self._push), ids)
         self.steps += 1
-        states = self.physics.states
+        states, goal = self.physics.states, self.goal
+        offset = geometry.compose(geometry.invert(goal), states)
+        free = ~self.physics.grip_forces.any((1, 2, 3))
+        self.untouched[free] = join(offset[:, :3], geometry.to_rotvec(offset[:, 3:]))[free]
         self.sensing.update(self.time, states)
-        return np.where(self.physics.diverged[:, None], np.nan, metric.errors(states, self.goal))
+        return np.where(self.physics.diverged[:, None], np.nan, metric.errors(states, goal))

@@ -115,3 +115,8 @@ class MujocoBackend:
     def grip_forces(self) -> np.ndarray:
         """The net force of each hand on each part, (worlds, 2, 2, 3)."""
         return self._sensors[:, _FRAME_VALUES : _FRAME_VALUES + 12].reshape(self.count, 2, 2, 3)
+
+    @property
+    def hand_forces(self) -> np.ndarray:
+        """The net force of each hand on all that it touches, (worlds, 2, 3)."""
+        return self._sensors[:, _FRAME_VALUES + 12 :].reshape(self.count, 2, 3)

@@ -26,7 +26,7 @@ _SOLREF, _SOLIMP = (0.012, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
 _OBJ, _SENSOR = mujoco.mjtObj, mujoco.mjtSensor
 
 
-def build_scene(cell: Cell, item: HingedObject, timestep: float, wrist_sensors: bool = False) -> mujoco.MjModel:
+def build_scene(cell: Cell, item: HingedObject, timestep: float) -> mujoco.MjModel:
     """Every pair of shapes collides, except neighbours on a joint. Controls are the (2, 26) motor targets."""
     spec = robot_spec(cell)
     spec.option.timestep = timestep
@@ -44,7 +44,7 @@ def build_scene(cell: Cell, item: HingedObject, timestep: float, wrist_sensors: 
             geom.priority, geom.friction[0] = 2, SUPPORT_FRICTION
         elif geom.name.startswith("keep_out"):
             geom.contype, geom.conaffinity, geom.group = 0, 0, HIDDEN_GROUP
-    _add_sensors(spec, wrist_sensors)
+    _add_sensors(spec)
     return spec.compile()
 
 
@@ -93,7 +93,7 @@ def _add_shapes(body: mujoco.MjsBody, part: Part) -> None:
         geom.priority, geom.friction[0], geom.rgba = 1, GRIP_FRICTION, (0.85, 0.6, 0.3, 1)
 
 
-def _add_sensors(spec: mujoco.MjSpec, wrist_sensors: bool) -> None:
+def _add_sensors(spec: mujoco.MjSpec) -> None:
     for side in robots.SIDES:
         spec.body(f"{side}_hand_forearm").add_site(name=f"{side}_wrist", pos=(0, 0, robots.WRIST_PAST_MOUNT_M))
         for tip in robots.FINGERTIPS:
@@ -110,5 +110,7 @@ def _add_sensors(spec: mujoco.MjSpec, wrist_sensors: bool) -> None:
             sensor = spec.add_sensor(type=_SENSOR.mjSENS_CONTACT, intprm=net_force)
             sensor.objtype, sensor.objname = _OBJ.mjOBJ_XBODY, f"{side}_arm_wrist_3"
             sensor.reftype, sensor.refname = _OBJ.mjOBJ_BODY, part
-    for side in robots.SIDES if wrist_sensors else ():
-        spec.add_sensor(name=f"{side}_force", type=_SENSOR.mjSENS_FORCE, objtype=_OBJ.mjOBJ_SITE, objname=f"{side}_wrist")
+    for side in robots.SIDES:
+        spec.add_sensor(
+            type=_SENSOR.mjSENS_CONTACT, intprm=net_force, objtype=_OBJ.mjOBJ_XBODY, objname=f"{side}_arm_wrist_3"
+        )

@@ -7,6 +7,7 @@ import numpy as np
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
 from bimanual.evaluation.results import Trial, breach_reason
+from bimanual.policies.bundle import Bundle
 from bimanual.policies.pilot import Pilot
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import Setup
@@ -20,6 +21,11 @@ _BATCH = 256
 def blind(episodes: Episodes) -> np.ndarray:
     """The actor that replays the plan."""
     return episodes.pilot.blind_action(episodes.time)
+
+
+def student(bundle: Bundle) -> Actor:
+    network = bundle.network()
+    return lambda episodes: network(episodes.observe())
 
 
 def run_trials(

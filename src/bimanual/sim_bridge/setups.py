@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bimanual import geometry
-from bimanual.evaluation.faults import Fault
+from bimanual.control.messages import Fault
 from bimanual.sim_bridge.variation import PUSH_S, Variation, reset_pose, shove
 from bimanual.tasks.stages import stages
 from bimanual.tasks.task import Task

@@ -77,3 +77,13 @@ def shove(item: HingedObject, variation: Variation, slide: np.ndarray) -> np.nda
     acceleration = braking / 2 * (np.sqrt(1 + 8 * distance / (braking * PUSH_S**2)) - 1)
     force = item.mass * variation.object_mass[:, None] * (acceleration + braking) * slide / (distance + 1e-9)
     return np.column_stack([force, np.cross([0.0, 0.0, -item.bottom.bounds[1, 2] / 2], force)])
+
+
+def action_bias(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Table 8's correlated action noise, drawn once an episode."""
+    return rng.normal(0, 0.015, (count, 2, 26))
+
+
+def action_noise(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Table 8's uncorrelated action noise, drawn each step."""
+    return rng.normal(0, 0.05, (count, 2, 26))

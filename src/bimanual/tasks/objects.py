@@ -17,7 +17,7 @@ from bimanual.arrays import Array, join, like, namespace
 from bimanual.files import InputError, read_bytes
 
 MAX_SIZE_M = 1.5
-_CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], dtype=float)
+BOX_CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Part:
     @property
     def corners(self) -> np.ndarray:
         low, high = self.bounds
-        return (low + high) / 2 + _CORNERS * (high - low) / 2
+        return (low + high) / 2 + BOX_CORNERS * (high - low) / 2
 
     def mesh(self) -> tuple[np.ndarray, np.ndarray]:
         """Vertices, and triangles that wind anticlockwise seen from outside."""
@@ -121,7 +121,9 @@ def _parse(robot: ElementTree.Element, content: bytes) -> HingedObject:
     links, joints = {link.get("name"): link for link in robot.findall("link")}, robot.findall("joint")
     if len(links) != 2 or len(joints) != 1 or joints[0].get("type") != "revolute":
         kinds = ", ".join(str(joint.get("type")) for joint in joints) or "none"
-        raise ValueError(f"has {len(links)} links and these joints: {kinds}. It needs two links and one revolute joint.")
+        raise ValueError(
+            f"has {len(links)} links and these joints: {kinds}. It needs two links and one revolute joint."
+        )
     joint = joints[0]
     names = [_child(joint, role).get("link") for role in ("parent", "child")]
     if set(names) != set(links):

@@ -8,18 +8,18 @@ from bimanual.cell.config import Cell
 from bimanual.policies.pilot import Pilot
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import Setup
-from bimanual.sim_bridge.variation import Variation, reset_pose, shove
+from bimanual.sim_bridge.variation import Variation, action_bias, action_noise, reset_pose, shove
 from bimanual.tasks import metric
 from bimanual.tasks.stages import stages
 from bimanual.tasks.task import Task
 
 MAX_ARM_DELAY_S = 0.04
-_ACTION_BIAS, _ACTION_NOISE = 0.015, 0.05
 _START_SPREAD = np.array([0.02, 0.02, 0.2])
-_MAX_SLIDE_M, _SPIN_LEVER_M = 0.038, 0.003
+_MAX_SLIDE_M, _SPIN_LEVER_M = 0.036, 0.002
 _SAVE_EVERY_S, _MAX_REWINDS = 0.75, 2
-_TOLERANCE_SHARE = 0.85
-"""Episodes end inside the scored tolerances, so that the policy learns to keep a margin."""
+TOLERANCE_SHARE = np.array([0.9, 0.85, 0.5])
+"""Episodes end inside the scored tolerances, so that the policy learns to keep a margin. The hinge's is tightest:
+otherwise leaving the lid alone fails so late that it pays better than the risk of touching it."""
 
 
 class Environment:
@@ -43,8 +43,8 @@ class Environment:
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Errors, and who failed and who finished. Call `recycle` once the step's state has been read."""
         episodes = self.episodes
-        errors = episodes.step(actions + self._bias + _ACTION_NOISE * self._rng.normal(size=actions.shape))
-        failed = metric.breached(errors, _TOLERANCE_SHARE * episodes.tolerances)
+        errors = episodes.step(actions + self._bias + action_noise(self._rng, episodes.count))
+        failed = metric.breached(errors, TOLERANCE_SHARE * episodes.tolerances)
         return errors, failed, ~failed & (episodes.steps >= episodes.pilot.plan.steps)
 
     def recycle(self, failed: np.ndarray, finished: np.ndarray) -> None:
@@ -64,7 +64,7 @@ class Environment:
     def restart(self, ids: np.ndarray) -> None:
         rng = self._rng
         self.episodes.reset(ids, [self._setup() for _ in ids], rng.uniform(0, MAX_ARM_DELAY_S, len(ids)))
-        self._bias[ids], self._rewinds[ids] = _ACTION_BIAS * rng.normal(size=(len(ids), 2, 26)), 0
+        self._bias[ids], self._rewinds[ids] = action_bias(rng, len(ids)), 0
         for _ in self._saves:
             self._save(ids)
 

@@ -65,7 +65,11 @@ def train(
                 "backend": "mujoco",
                 "versions": {name: version(name) for name in ("bimanual", "mujoco-core", "torch", "rsl-rl-lib")},
                 "settings": settings.model_dump(mode="json", exclude={"control"}),
-                "validation_completion": {"plan": job.validate(blind), "teacher": teacher_score, "student": student_score},
+                "validation_completion": {
+                    "plan": job.validate(blind),
+                    "teacher": teacher_score,
+                    "student": student_score,
+                },
             },
         )
         bundle.save_bundle(out, manifest, task, plan, student.to_onnx(example))

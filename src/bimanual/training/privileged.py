@@ -9,10 +9,11 @@ from bimanual.arrays import Array, clip, flatten, join, like, namespace, norm, u
 from bimanual.cell.robots import HAND_MOTORS, JOINTS_TO_MOTORS
 from bimanual.policies.action import GRIP_POINT, Control, encode_hands
 from bimanual.sim_bridge.episodes import Episodes
+from bimanual.tasks.stages import Stage
 
 SIZE = 527
 _FORCE_SCALE_N, _FIRM_GRIP_N = 10.0, 40.0
-_PHASES_PER_S = 2.0
+_PHASES_PER_S, _FADE_S = 2.0, 0.5
 _SYNERGIES = (("FFJ3", "MFJ3", "RFJ3", "LFJ3"), ("FFJ0", "MFJ0", "RFJ0", "LFJ0"))
 _CURLS = np.array([[float(motor in group) for motor in HAND_MOTORS] for group in _SYNERGIES])
 SYNERGY_ACTIONS = 6 + 1 + 2 * (6 + len(_SYNERGIES))
@@ -26,9 +27,11 @@ class Privileged(NamedTuple):
     blind: Array
     """The plan's own action."""
     phase: Array
+    displaced: Array
+    """The shift and turn by which the object stands off its goal. It fades out when the hands are to carry it."""
 
 
-def look(episodes: Episodes) -> Privileged:
+def look(episodes: Episodes, stages: list[Stage]) -> Privileged:
     physics, pilot, time = episodes.physics, episodes.pilot, episodes.time
     frames, states = physics.frames, physics.states
     table = join(
@@ -42,7 +45,10 @@ def look(episodes: Episodes) -> Privileged:
     # Overlapping bumps along the task say which part of the plan is on.
     centres = np.arange(int(pilot.plan.duration * _PHASES_PER_S) + 2)
     phase = np.maximum(0.0, 1 - np.abs(time[:, None] * _PHASES_PER_S - centres) / 1.5)
-    return Privileged(table, physics.grip_forces, episodes.smoothed, pilot.blind_action(time), phase)
+    displaced = episodes.untouched * [1, 1, 0, 0, 0, 1]
+    for stage in (stage for stage in stages if stage.carries):
+        displaced *= geometry.smoothstep(np.maximum(stage.start + _FADE_S - time, time - stage.end) / _FADE_S)[:, None]
+    return Privileged(table, physics.grip_forces, episodes.smoothed, pilot.blind_action(time), phase, displaced)
 
 
 class _Frames(NamedTuple):
@@ -72,7 +78,7 @@ def _misalignment(frames: _Frames) -> Array:
 
 def raw_inputs(seen: Privileged) -> Array:
     extras = flatten(seen.forces, 3) / _FORCE_SCALE_N, flatten(seen.smoothed, 2), flatten(seen.blind, 2), seen.phase
-    return join(seen.table, *extras)
+    return join(seen.table, *extras, seen.displaced)
 
 
 def relative_inputs(seen: Privileged) -> Array:
@@ -99,6 +105,7 @@ def relative_inputs(seen: Privileged) -> Array:
             table[..., 186:187],
             flatten(join(bends[..., :2], bends @ like(_CURLS.T, table) / 4), 2) * 5,
             flatten(seen.smoothed[..., :6], 2) * 3,
+            seen.displaced * 40,
             seen.phase,
         ),
         -5.0,
@@ -107,14 +114,19 @@ def relative_inputs(seen: Privileged) -> Array:
 
 
 def from_synergies(control: Control, seen: Privileged, synergies: Array) -> Array:
-    """A residual on the plan from a few meaningful moves: both hands about the object, a squeeze, then each hand."""
+    """A residual on the plan from a few meaningful moves: both hands about the object, a squeeze, then each hand.
+
+    With no output at all, the hands follow an object that stands off its goal. PPO refines that.
+    """
     xp, frames = namespace(synergies), _frames(seen.table)
     shift, turn, squeeze = synergies[..., None, :3], synergies[..., None, 3:6], synergies[..., None, 6:7]
     own = unflatten(synergies[..., 7:], 2, -1)
     grips = (_grips(frames.planned) - frames.goal[..., None, :3]) @ frames.axes
     levers = grips - xp.mean(grips, axis=-2, keepdims=True)
-    shifts = 0.03 * shift + geometry.cross(0.08 * turn, levers) - 0.015 * squeeze * levers / norm(levers)
-    shifts, turns = shifts + 0.008 * own[..., :3], 0.08 * turn + 0.05 * own[..., 3:6]
+    shifts = 0.015 * shift + geometry.cross(0.08 * turn, levers) - 0.015 * squeeze * levers / norm(levers)
+    offset, yaw = seen.displaced[..., None, :3], seen.displaced[..., None, 3:]
+    shifts = shifts + 0.008 * own[..., :3] + offset + geometry.cross(yaw, grips)
+    turns = 0.08 * turn + 0.05 * own[..., 3:6] + yaw
     curls = 0.15 * own[..., 6:] @ like(_CURLS, synergies)
     return seen.blind + join(shifts / control.max_shift_m, turns / control.max_turn_rad, curls)
 

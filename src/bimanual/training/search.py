@@ -10,26 +10,28 @@ from bimanual.arrays import join
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import regularity
-from bimanual.policies.action import Control
+from bimanual.files import FailureError
+from bimanual.policies.action import Control, decode, plain_action, smooth
 from bimanual.policies.plan import Plan
-from bimanual.sim_bridge.variation import Variation, reset_pose
+from bimanual.sim_bridge.variation import Variation, action_bias, action_noise, reset_pose
 from bimanual.sim_bridge.worlds import Worlds
 from bimanual.tasks import metric
 from bimanual.tasks.stages import MIN_PAUSE_S, Stage, stages
 from bimanual.tasks.task import Task
+from bimanual.training.environment import TOLERANCE_SHARE
 from bimanual.training.holds import RANGES, HoldBuilder, standing_off
 from bimanual.training.settings import SearchSettings
 
 _CLEARANCE_M = 0.04
 """Kept from obstacles, so that feedback has room before the collision guard stops it."""
 _MIN_REGULARITY = 0.3
-_PLACEMENT_ERROR = np.array([0.003, 0.003, 0.01])
+_PLACEMENT_ERROR = np.array([0.004, 0.004, 0.01])
 _FIRM_GRIP_N = 40.0
 _MIN_COMPLETION = 0.5
 """Of a stage replayed blind. Below this, feedback has nothing to build on."""
 
 
-class SearchError(Exception):
+class SearchError(FailureError):
     """No plan was found. The message says at which second, and why."""
 
 
@@ -92,7 +94,9 @@ class _Searcher:
             pool, pool_costs = np.concatenate([elites, holds]), np.concatenate([elite_costs, costs])
             best = np.argsort(pool_costs)[:elite_count]
             elites, elite_costs, done = pool[best], pool_costs[best], completions[np.argmin(costs)]
-            report((index + 1) / rounds, f"{stage.start:g}-{stage.end:g} s: {done:.0%} blind, cost {elite_costs[0]:.3f}")
+            report(
+                (index + 1) / rounds, f"{stage.start:g}-{stage.end:g} s: {done:.0%} blind, cost {elite_costs[0]:.3f}"
+            )
         # The last word goes to many more copies of the few that are left.
         finalists = np.resize(elites, (settings.candidates, len(RANGES)))
         which = np.arange(settings.candidates) % elite_count
@@ -177,14 +181,21 @@ class _Searcher:
         worlds.reset(everyone, wrists[:, 0], hands[:, 0], metric.placed(actual, self.task.goal_at(times[0])), 0.0)
         tolerances = metric.tolerances(self.task.item)
         costs, alive, lasted = np.zeros(worlds.count), np.ones(worlds.count, dtype=bool), np.zeros(worlds.count)
+        smoothed, bias = plain_action(hands[:, 0]), action_bias(self.rng, kinds)
         for step, time in enumerate(times):
+            noise = (bias + action_noise(self.rng, kinds))[copy]
+            smoothed = smooth(control, smoothed, plain_action(hands[:, step]) + noise)
             if alive.any():
-                worlds.step(wrists[:, step], hands[:, step], ids=np.flatnonzero(alive))
+                worlds.step(*decode(control, smoothed, wrists[:, step], goal[:, step]), ids=np.flatnonzero(alive))
             error = metric.errors(worlds.physics.states, goal[:, step])
-            alive &= ~metric.breached(error, tolerances) & ~worlds.physics.diverged
+            alive &= ~metric.breached(error, tolerances * TOLERANCE_SHARE) & ~worlds.physics.diverged
             forces = np.linalg.norm(worlds.physics.grip_forces, axis=-1) / _FIRM_GRIP_N
             stray = forces[:, [0, 1], 1 - np.array(stage.parts)]
-            cost = ((error / tolerances) ** 2).sum(-1) + 0.1 * (forces**2).sum((1, 2)) + 0.2 * stray.sum(-1)
+            cost = (
+                ((error / (tolerances * TOLERANCE_SHARE)) ** 2).sum(-1)
+                + 0.1 * (forces**2).sum((1, 2))
+                + 0.2 * stray.sum(-1)
+            )
             costs += np.where(alive, np.minimum(cost, 2.0), 2.0)
             lasted += alive & (time >= stage.start)
         shares = costs / len(times), lasted / (times >= stage.start).sum()

@@ -1,10 +1,11 @@
 """Everything that steers training, and the two presets."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from bimanual.files import Settings
+from bimanual.files import Settings, read_yaml
 from bimanual.policies.action import Control
 
 
@@ -12,8 +13,8 @@ class SearchSettings(Settings):
     candidates: int = Field(30, ge=4)
     copies: int = Field(4, ge=1)
     """Randomised worlds that each candidate is scored in."""
-    proposal_rounds: int = Field(4, ge=1)
-    rounds: int = Field(10, ge=0)
+    proposal_rounds: int = Field(6, ge=1)
+    rounds: int = Field(16, ge=0)
 
 
 class TeacherSettings(Settings):
@@ -29,11 +30,11 @@ class TeacherSettings(Settings):
     minibatches: int = Field(4, ge=1)
     learning_rate: float = Field(1e-3, gt=0)
     clip: float = Field(0.2, gt=0)
-    gamma: float = Field(0.95, gt=0, lt=1)
-    lam: float = Field(0.8, ge=0, le=1)
-    noise: float = Field(0.35, gt=0)
+    gamma: float = Field(0.97, gt=0, lt=1)
+    lam: float = Field(0.85, ge=0, le=1)
+    noise: float = Field(0.2, gt=0)
     kl: float = Field(0.03, gt=0)
-    reward_weights: tuple[float, float, float] = (20.0, 12.0, 2.0)
+    reward_weights: tuple[float, float, float] = (10.0, 12.0, 5.0)
     """On the position, rotation and hinge errors."""
 
 
@@ -71,3 +72,11 @@ PRESETS = {
         student=StudentSettings(hidden=(1024, 1024, 512, 256)),
     ),
 }
+
+
+def load_settings(preset: str, path: Path | None) -> TrainingSettings:
+    """A preset, with whatever the file at `path` sets in its place."""
+    changes = read_yaml(path, TrainingSettings).model_dump(exclude_unset=True) if path else {}
+    base = PRESETS[preset].model_dump()
+    merged = {key: base[key] | value if isinstance(value, dict) else value for key, value in changes.items()}
+    return TrainingSettings.model_validate(base | merged)

@@ -95,7 +95,10 @@ def distil(job: Job, teacher: Actor) -> tuple[Student, float]:
             student.fit_scales(state["features"][0], state["labels"][0])
         loss = _fit(student, torch.cat(state["features"]), torch.cat(state["labels"]), settings.updates_per_round)
         state["done"] += 1
-        if state["done"] > settings.rounds - _VALIDATED_ROUNDS and (score := job.validate(student.actor)) >= state["score"]:
+        if (
+            state["done"] > settings.rounds - _VALIDATED_ROUNDS
+            and (score := job.validate(student.actor)) >= state["score"]
+        ):
             state.update(score=score, best=copy.deepcopy(student.state_dict()))
         job.save("student", state | {"now": student.state_dict()})
         best = f", best validation {state['score']:.1%}" if "best" in state else ""

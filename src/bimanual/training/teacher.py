@@ -13,6 +13,7 @@ from tensordict import TensorDict
 from bimanual.arrays import join, unflatten
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import trial_setup
+from bimanual.tasks.stages import stages
 from bimanual.training import privileged
 from bimanual.training.environment import Environment
 from bimanual.training.job import Job
@@ -25,10 +26,10 @@ _GROUPS = {"actor": ["actor"], "critic": ["actor", "hidden"]}
 class Teacher:
     def __init__(self, job: Job) -> None:
         self._settings, self._control = job.settings.teacher, job.pilot.control
-        settings = self._settings
+        settings, self._stages = self._settings, stages(job.task)
         probe = Episodes(job.cell, job.pilot, settings.worlds, np.random.default_rng(0))
         probe.reset(np.arange(probe.count), [trial_setup(job.task, 0, 0, None, _STREAM)] * probe.count)
-        inputs = self.inputs(privileged.look(probe), probe)
+        inputs = self.inputs(privileged.look(probe, self._stages), probe)
         size = privileged.SYNERGY_ACTIONS if settings.actions == "synergies" else 52
         shape: dict[str, Any] = {"hidden_dims": settings.hidden, "obs_normalization": settings.inputs == "raw"}
         noise = {"class_name": "GaussianDistribution", "init_std": settings.noise, "std_type": "log"}
@@ -63,7 +64,7 @@ class Teacher:
 
     @torch.no_grad()
     def __call__(self, episodes: Episodes) -> np.ndarray:
-        seen = privileged.look(episodes)
+        seen = privileged.look(episodes, self._stages)
         return self.expand(seen, self.actor(self.inputs(seen, episodes)).double().numpy())
 
     def improve(self, environment: Environment) -> tuple[float, int]:
@@ -71,13 +72,13 @@ class Teacher:
         episodes, settings = environment.episodes, self._settings
         paid, failures = 0.0, 0
         with torch.no_grad():
-            seen = privileged.look(episodes)
+            seen = privileged.look(episodes, self._stages)
             inputs = self.inputs(seen, episodes)
             for _ in range(settings.horizon):
                 outputs = self.ppo.act(inputs).double().numpy()
                 errors, failed, finished = environment.step(self.expand(seen, outputs))
                 environment.recycle(failed, finished)
-                seen = privileged.look(episodes)
+                seen = privileged.look(episodes, self._stages)
                 inputs = self.inputs(seen, episodes)
                 rewards = np.where(failed, 0.0, privileged.reward(errors, settings.reward_weights, seen, outputs))
                 # Scaled so that values lie between 0 and 1.

@@ -1,0 +1,3 @@
+from bimanual.cli.main import main
+
+main()

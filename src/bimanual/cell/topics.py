@@ -1,0 +1,49 @@
+"""The name of every topic and service. In a simulated cell all of them are under `/sim`."""
+
+from dataclasses import dataclass
+
+from bimanual.cell.config import Cell
+
+
+@dataclass(frozen=True)
+class Topics:
+    """Sides are 0 for right and 1 for left. A `kind` is a `<kind>_topic` field of the cell file."""
+
+    cell: Cell
+
+    @property
+    def prefix(self) -> str:
+        return "/sim" if self.cell.simulated else ""
+
+    def arm(self, side: int, kind: str) -> str:
+        arm = self.cell.sides[side].arm
+        return self._resolve(arm.namespace, getattr(arm, f"{kind}_topic"))
+
+    def hand(self, side: int, kind: str) -> str:
+        return self._resolve("", getattr(self.cell.sides[side].hand, f"{kind}_topic"))
+
+    def camera(self, name: str, kind: str) -> str:
+        return self._resolve(name, getattr(self.cell.cameras[name], f"{kind}_topic"))
+
+    def own(self, name: str) -> str:
+        return f"{self.prefix}/bimanual/{name}"
+
+    def estimate(self, camera: str) -> str:
+        return self.own(f"estimates/{camera}")
+
+    @property
+    def clock(self) -> str:
+        return f"{self.prefix}/clock"
+
+    @property
+    def commands(self) -> list[str]:
+        """The topics that move motors."""
+        return [
+            topic
+            for side in range(2)
+            for topic in (self.arm(side, "command"), self.hand(side, "finger"), self.hand(side, "wrist"))
+        ]
+
+    def _resolve(self, namespace: str, topic: str) -> str:
+        parts = [topic] if topic.startswith("/") else [namespace, topic]
+        return self.prefix + "".join(f"/{part.strip('/')}" for part in parts if part)

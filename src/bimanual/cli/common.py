@@ -1,0 +1,31 @@
+"""What several commands do before they start."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from bimanual.cell.config import Cell, load_cell
+from bimanual.files import InputError
+from bimanual.nodes.graph import Options
+from bimanual.policies.bundle import Bundle, load_bundle
+
+MAX_TRIALS = 10_000
+
+
+def checked(cell: Path | None, policy: str) -> tuple[Cell, Bundle]:
+    """Everything that a graph needs, so that a fault shows here and not in a node."""
+    config, bundle = load_cell(cell), load_bundle(policy)
+    bundle.network()
+    import_module("bimanual.nodes.port")
+    return config, bundle
+
+
+def graph_options(bundle: Bundle, cell: Path | None, **others: Any) -> Options:
+    return Options(policy=str(bundle.folder), cell=str(cell.resolve()) if cell else None, **others)
+
+
+def check_numbers(trials: int = 1, seed: int = 0) -> None:
+    if not 1 <= trials <= MAX_TRIALS:
+        raise InputError(f"--trials is {trials}. Give a number from 1 to {MAX_TRIALS}.")
+    if not 0 <= seed < 2**63:
+        raise InputError(f"--seed is {seed}. Give a whole number from 0.")

@@ -1,0 +1,31 @@
+"""`bimanual evaluate`."""
+
+from pathlib import Path
+from typing import Literal
+
+
+def evaluate(
+    trials: int | None = None,
+    policy: str | None = None,
+    seed: int | None = None,
+    inject: Literal["drop", "nudge", "camera-loss", "bad-pose"] | None = None,
+    out: Path | None = None,
+    cell: Path | None = None,
+    resume: bool = False,
+    json: bool = False,
+) -> None:
+    """Run trials on a cell's running graph, and write a report. A simulated one is started if need be.
+
+    Args:
+        trials: How many; 20 unless given.
+        policy: A bundle's folder, or a built-in task's name; the running graph's, or else box, unless given.
+        seed: Picks the simulated start poses and physics; 0 unless given.
+        inject: A fault for every simulated trial.
+        out: The folder for the report and the recordings; a new one under runs/ unless given.
+        cell: A cell file. Without one, the simulated cell.
+        resume: Go on with the run in --out.
+        json: Print the report as JSON.
+    """
+    from bimanual.cli.trials import Request, run_trials
+
+    run_trials(Request(trials, policy, seed, inject, out, cell, resume), json)

@@ -1,0 +1,141 @@
+"""Commands that need no ROS."""
+
+import json as jsonlib
+from pathlib import Path
+from typing import Literal
+
+
+def train(
+    task: str,
+    /,
+    out: Path,
+    seed: int = 0,
+    preset: Literal["default", "paper"] = "default",
+    settings: Path | None = None,
+    backend: Literal["mujoco"] = "mujoco",
+    cell: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Turn a task into a policy bundle. After a kill, the same command resumes.
+
+    Args:
+        task: A task file, or a built-in task's name.
+        out: The folder for the bundle.
+        seed: Of the search and of learning.
+        preset: `paper` is the PPO of Table 7.
+        settings: A YAML file of settings that replace the preset's.
+        backend: The simulator.
+        cell: The cell to train for. Only its geometry is used. Without one, the simulated cell.
+        json: Print the result as JSON.
+    """
+    from bimanual.cell.config import load_cell
+    from bimanual.cli.common import check_numbers
+    from bimanual.cli.terminal import progress
+    from bimanual.tasks.task import load_task
+    from bimanual.training.settings import load_settings
+
+    check_numbers(seed=seed)
+    problem = load_cell(cell), load_task(task), load_settings(preset, settings)
+    from bimanual.training import pipeline  # torch takes seconds, so bad input is refused first
+
+    with progress() as report:
+        bundle = pipeline.train(*problem, seed, out, report)
+    scores = bundle.manifest.training["validation_completion"]
+    if json:
+        print(jsonlib.dumps({"bundle": str(out), "validation_completion": scores}))
+    else:
+        print(
+            "Completion on validation trials, half of them nudged: "
+            + ", ".join(f"{k} {v:.1%}" for k, v in scores.items())
+        )
+        print(f"Try it: bimanual evaluate --policy {out}")
+
+
+def score(
+    policy: str,
+    /,
+    trials: int = 100,
+    seed: int = 0,
+    inject: Literal["drop", "nudge"] | None = None,
+    cell: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Run the trials of `evaluate` in batched simulation, with modelled sensors and without ROS.
+
+    Args:
+        policy: A bundle's folder, or a built-in task's name.
+        trials: How many.
+        seed: Picks the start poses and physics.
+        inject: A push for every trial.
+        cell: A cell file. Only its geometry is used. Without one, the simulated cell.
+        json: Print the report as JSON.
+    """
+    from bimanual.cell.config import load_cell
+    from bimanual.cli.common import check_numbers
+    from bimanual.cli.terminal import print_report, progress
+    from bimanual.evaluation.results import Report, describe_run
+    from bimanual.policies.bundle import load_bundle
+    from bimanual.sim_bridge.score import run_trials, student
+    from bimanual.sim_bridge.setups import trial_setup
+
+    check_numbers(trials, seed)
+    config, bundle = load_cell(cell), load_bundle(policy)
+    setups = [trial_setup(bundle.task, seed, index, inject) for index in range(trials)]
+    with progress() as report:
+        results = run_trials(
+            config,
+            bundle.pilot(config),
+            student(bundle),
+            setups,
+            seed,
+            report=lambda share: report("trials", share, ""),
+        )
+    run = describe_run(bundle, simulated=True, clock="batched", seed=seed, inject=inject, trials_requested=trials)
+    print_report(Report(**run.model_dump(), trials=results), json)
+
+
+def replay(folder: Path, /, policy: str | None = None, json: bool = False) -> None:
+    """Recompute fusion, actions and the score from a run's recordings, and print its report.
+
+    Args:
+        folder: What `evaluate --out` wrote.
+        policy: Another policy for the same task, to compare its actions with the recorded ones.
+        json: Print the report as JSON.
+    """
+    from bimanual.cli.terminal import print_report, progress
+    from bimanual.evaluation import replay as replaying
+    from bimanual.evaluation.store import RunFolder
+    from bimanual.policies.bundle import load_bundle
+
+    with progress() as report:
+        other = load_bundle(policy) if policy else None
+        result = replaying.replay(RunFolder(folder), other, lambda share: report("replay", share, ""))
+    print_report(result, json)
+    if not json:
+        gaps = result.differences.model_dump(exclude={"steps"})
+        print(
+            f"Largest differences over {result.differences.steps} steps: "
+            + ", ".join(f"{k} {v:.3g}" for k, v in gaps.items())
+        )
+
+
+def task(action: Literal["list", "check"], file: str | None = None, /, json: bool = False) -> None:
+    """List the built-in tasks, or check a task file and summarise it.
+
+    Args:
+        action: What to do.
+        file: For `check`: a task file, or a built-in task's name.
+        json: Print the result as JSON.
+    """
+    from bimanual.files import InputError
+    from bimanual.tasks.summary import summarise
+    from bimanual.tasks.task import builtin_tasks, load_task
+
+    if (action == "check") != (file is not None):
+        raise InputError("Use `bimanual task list` or `bimanual task check FILE`.")
+    summaries = [summarise(load_task(name)) for name in ([file] if file else builtin_tasks())]
+    if json:
+        dumps = [summary.model_dump() for summary in summaries]
+        print(jsonlib.dumps(dumps[0] if file else {"tasks": dumps}, indent=1))
+    else:
+        print("\n".join(map(str, summaries)))

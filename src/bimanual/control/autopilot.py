@@ -1,0 +1,68 @@
+"""The work of the policy and fusion nodes as plain steps, which `replay` runs again on a recording."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bimanual.cell.config import Cell
+from bimanual.control.messages import Directive, Step
+from bimanual.perception.fusion import Estimate, Fused, Fusion
+from bimanual.policies import action
+from bimanual.policies.pilot import Pilot
+
+
+class TrialFusion:
+    """Fusion that takes its desired pose from the evaluator's directive."""
+
+    def __init__(self, cell: Cell, pilot: Pilot) -> None:
+        self._fusion = Fusion(list(cell.cameras), 1 / cell.timing.camera_rate_hz, cell.timing.camera_delay_s)
+        self._pilot, self._max_age = pilot, cell.safety.stale_evaluator_s
+        self._context: object = None
+
+    def step(self, now: float, estimates: dict[str, Estimate], directive: Directive | None) -> Fused:
+        context = directive and (directive.scene, directive.phase)
+        if context != self._context:
+            self._fusion.forget()
+            self._context = context
+        desired = None
+        if directive and directive.phase == "run" and now - directive.stamp <= self._max_age:
+
+            def desired(stamp: float) -> np.ndarray:
+                return self._pilot.goal(directive.start_pose, np.array(directive.time_at(stamp)))
+
+        fused = self._fusion.fuse(now, estimates, desired)
+        fused.directive_stamp = directive.stamp if directive else None
+        return fused
+
+
+class Autopilot:
+    def __init__(self, cell: Cell, pilot: Pilot, network: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._pilot, self._network = pilot, network
+        self._max_age = cell.safety.stale_evaluator_s
+        self._lead_s = pilot.control.lead_s + cell.timing.arm_delay_s
+        self._smoothed: np.ndarray | None = None
+
+    def step(self, now: float, joints: np.ndarray | None, fused: Fused | None, directive: Directive | None) -> Step:
+        """No target is given unless everything that it needs is at hand."""
+        step = Step(
+            stamp=now,
+            directive_stamp=directive.stamp if directive else None,
+            fused_stamp=fused.stamp if fused else None,
+            joints=None if joints is None else joints.ravel().tolist(),
+        )
+        if directive is None or directive.phase != "run":
+            self._smoothed = None
+        if directive is None or joints is None or now - directive.stamp > self._max_age:
+            return step
+        if directive.phase == "move" and directive.route:
+            step.target = directive.route.at(directive.time_at(now)).ravel().tolist()
+        elif directive.phase == "run" and fused and fused.pose:
+            pilot, start = self._pilot, directive.start_pose
+            time, seen_time = (np.array(directive.time_at(stamp)) for stamp in (now, fused.pose.stamp))
+            chosen = self._network(pilot.observe(start, time, joints, np.array(fused.pose.state), seen_time))
+            before = action.plain_action(pilot.plan.hands[0]) if self._smoothed is None else self._smoothed
+            self._smoothed = action.smooth(pilot.control, before, chosen)
+            wrists, hands = pilot.targets(start, time + directive.speed * self._lead_s, self._smoothed)
+            step.action = chosen.ravel().tolist()
+            step.target = action.motor_targets(pilot.arms, wrists, hands, joints).ravel().tolist()
+        return step

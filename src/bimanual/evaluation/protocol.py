@@ -1,0 +1,124 @@
+"""Runs trials by appendix C.3: have the object placed, move to the start, run, and have everything put back."""
+
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+import numpy as np
+from pydantic import BaseModel
+
+from bimanual import geometry
+from bimanual.cell.config import Cell
+from bimanual.control.messages import Scene, Stop
+from bimanual.control.routes import Routes
+from bimanual.evaluation.results import Trial
+from bimanual.evaluation.scorer import Scorer
+from bimanual.evaluation.session import Session, StoppedError
+from bimanual.evaluation.store import RunFolder
+from bimanual.files import AbortedError, RefusedError
+from bimanual.policies.pilot import Pilot
+
+_OVERRUN_S = 1.0
+"""How long a trial may outlast its goal while the last pose is awaited."""
+_TRIAL_STOPS = ("lost object", "collision ahead", "wrist force", "joint effort", "tracking error")
+"""Stops that a failed trial can cause by itself. In simulation these, and only these, are cleared without a person."""
+
+
+class Attendant(Protocol):
+    """Who looks after the cell between trials."""
+
+    def begin(self) -> None: ...
+
+    def place(self, index: int) -> np.ndarray:
+        """Returns the object's state, with the robots armed at home."""
+
+    def put_back(self, trial: Trial) -> None:
+        """Leaves the robots disarmed."""
+
+
+class Unattended:
+    """A simulated cell places the object and resets the robots by itself whenever the scene changes."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def begin(self) -> None:
+        self._session.disarm()
+        if stop := self._session.status.stop:
+            raise AbortedError(f"the robots are stopped ({stop}). Run `bimanual clear` first")
+
+    def place(self, index: int) -> np.ndarray:
+        session = self._session
+        session.until(lambda: session.steady is not None, "the cameras do not find the object")
+        state = session.steady
+        assert state is not None
+        try:
+            session.arm()
+        except RefusedError as error:
+            raise AbortedError(f"cannot arm: {error}") from None
+        return state
+
+    def put_back(self, trial: Trial) -> None:
+        self._session.disarm()
+        if stop := self._session.status.stop:
+            if stop.cause not in _TRIAL_STOPS:
+                raise AbortedError(f"the robots are stopped ({stop}). Run `bimanual clear`")
+            self._session.request("clear")
+
+
+class Evaluator:
+    def __init__(self, cell: Cell, pilot: Pilot, folder: RunFolder, session: Session, attendant: Attendant) -> None:
+        self._cell, self._pilot, self._folder, self._session, self._attendant = cell, pilot, folder, session, attendant
+        self._routes, self._run = Routes(cell, pilot), uuid.uuid4().hex[:8]
+
+    def run(self, on_trial: Callable[[Trial], None]) -> None:
+        session = self._session
+        try:
+            session.tick()
+            self._attendant.begin()
+            for index in self._folder.remaining():
+                trial = self._trial(index)
+                on_trial(trial)
+                self._attendant.put_back(trial)
+        except BaseException:
+            # If these calls fail too, the command node stops by itself when the heartbeat ends.
+            with suppress(AbortedError, RefusedError):
+                session.link.call("stop" if session.status.state in ("armed", "running") else "disarm")
+            raise
+
+    def _trial(self, index: int) -> Trial:
+        session, report = self._session, self._folder.report
+        session.set(scene=Scene(run=self._run, trial=index, seed=report.seed, inject=report.inject), start=None)
+        start = geometry.to_planar(self._attendant.place(index))
+        scorer, log = Scorer(self._pilot, index), list[BaseModel]()
+
+        def listen(message: BaseModel) -> None:
+            scorer.feed(message)
+            log.append(message)
+
+        def over() -> bool:
+            late = session.directive.time - self._pilot.plan.duration
+            # A simulated trial runs on after a breach, so that the measured score does not cut the true one short.
+            ended = scorer.decided and (late >= 0 or not self._cell.simulated)
+            return ended or late > _OVERRUN_S * session.directive.speed
+
+        self._folder.save(*scorer.result())  # what remains if this process is killed
+        session.listener = listen
+        session.set(start=tuple(start.tolist()))
+        try:
+            approach = self._routes.approach(session.motors, geometry.from_planar(start))
+            session.move(approach, f"Trial {index + 1}: moving to the start")
+            session.play(self._cell.speed, over, phase="run", text=f"Trial {index + 1}")
+            if not scorer.decided:
+                raise StoppedError("stale poses: the end of the goal was not seen")
+        except StoppedError as error:
+            listen(Stop(cause=str(error), stamp=session.link.now))
+        except AbortedError as error:
+            listen(Stop(cause="aborted", detail=str(error), stamp=session.link.now))
+            raise
+        finally:
+            session.listener = None
+            trial, trace = scorer.result()
+            self._folder.save(trial, trace, log)
+        return trial

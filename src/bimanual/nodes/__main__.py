@@ -1,0 +1,30 @@
+"""Starts one node of the graph: `python -m bimanual.nodes NAME OPTIONS`, as `graph.declare` words it."""
+
+import importlib
+import sys
+from pathlib import Path
+
+from bimanual.cell.config import load_cell
+from bimanual.files import InputError
+from bimanual.nodes.graph import Options
+from bimanual.policies.bundle import load_bundle
+
+
+def main(name: str, options: Options) -> None:
+    cell = load_cell(Path(options.cell) if options.cell else None)
+    kind, _, camera = name.partition("_")
+    node = importlib.import_module(f"bimanual.nodes.{kind}").Node(
+        cell, load_bundle(options.policy), options, *[camera] * bool(camera)
+    )
+    try:
+        node.run()
+    finally:
+        node.port.close()
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1], Options.model_validate_json(sys.argv[2]))
+    except InputError as error:
+        print(f"{sys.argv[1]}: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,113 @@
+"""Between ROS messages and the library's values. Quaternions are xyzw on one side and wxyz on the other."""
+
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, Pose, Quaternion
+from sensor_msgs.msg import CameraInfo, Image, JointState
+
+from bimanual.cell.urdf import MOTOR_NAMES
+from bimanual.files import InputError
+from bimanual.perception.camera import Intrinsics
+from bimanual.perception.fusion import Estimate
+
+WORLD = "world"
+_ESTIMATE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw", "hinge", "confidence", "hinge_confidence")
+_XYZW, _WXYZ = [0, 1, 2, 4, 5, 6, 3, 7], [0, 1, 2, 6, 3, 4, 5, 7]
+_DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
+
+
+def seconds(stamp: Time) -> float:
+    return stamp.sec + stamp.nanosec * 1e-9
+
+
+def to_stamp(time: float) -> Time:
+    whole, nanoseconds = divmod(round(time * 1e9), 10**9)
+    return Time(sec=whole, nanosec=nanoseconds)
+
+
+def doubles(values: Any) -> "array[float]":
+    """A message takes this type as it is. Any other it checks item by item."""
+    return array("d", np.asarray(values, dtype=float).tobytes())
+
+
+def named_values(time: float, names: Sequence[str], values: Any) -> JointState:
+    """With None for `values`, the message says that there is nothing to report."""
+    message = JointState() if values is None else JointState(name=list(names), position=doubles(values))
+    message.header.stamp, message.header.frame_id = to_stamp(time), WORLD
+    return message
+
+
+def _values(message: JointState, names: Sequence[str]) -> np.ndarray | None:
+    """NaN for each name that the message lacks."""
+    given = dict(zip(message.name, message.position, strict=False))
+    return np.array([given.get(name, np.nan) for name in names]) if given else None
+
+
+def from_estimate(time: float, estimate: Estimate | None) -> JointState:
+    values = estimate and [*np.array(estimate.state)[_XYZW], estimate.confidence, estimate.hinge_confidence]
+    return named_values(time, _ESTIMATE_NAMES, values)
+
+
+def to_estimate(message: JointState) -> Estimate | None:
+    values = _values(message, _ESTIMATE_NAMES)
+    if values is None:
+        return None
+    stamp = seconds(message.header.stamp)
+    return Estimate(stamp=stamp, state=values[_WXYZ].tolist(), confidence=values[8], hinge_confidence=values[9])
+
+
+def from_target(time: float, target: list[float] | None) -> JointState:
+    return named_values(time, MOTOR_NAMES, target)
+
+
+def to_target(message: JointState) -> np.ndarray | None:
+    values = _values(message, MOTOR_NAMES)
+    return None if values is None else values.reshape(2, -1)
+
+
+def from_point(xyz: Any) -> Point:
+    return Point(x=float(xyz[0]), y=float(xyz[1]), z=float(xyz[2]))
+
+
+def from_pose(pose: np.ndarray) -> Pose:
+    w, x, y, z = pose[3:7].tolist()
+    return Pose(position=from_point(pose), orientation=Quaternion(x=x, y=y, z=z, w=w))
+
+
+def from_depth(time: float, frame: str, millimetres: np.ndarray) -> Image:
+    height, width = millimetres.shape
+    message = Image(height=height, width=width, encoding="16UC1", step=2 * width)
+    message.header.stamp, message.header.frame_id = to_stamp(time), frame
+    message.data = array("B", millimetres.astype("<u2").tobytes())
+    return message
+
+
+def to_depth(message: Image) -> np.ndarray:
+    """Metres as float32, 0 where invalid."""
+    if message.encoding not in _DEPTH_ENCODINGS:
+        raise InputError(f"a depth image is encoded as {message.encoding}. Set depth_topic to a 16UC1 or 32FC1 topic.")
+    code, scale = _DEPTH_ENCODINGS[message.encoding]
+    rows = np.frombuffer(message.data, (">" if message.is_bigendian else "<") + code).reshape(message.height, -1)
+    depth = rows[:, : message.width].astype(np.float32) * np.float32(scale)
+    return np.nan_to_num(depth, copy=False, posinf=0, neginf=0) if code == "f4" else depth
+
+
+def from_intrinsics(frame: str, camera: Intrinsics) -> CameraInfo:
+    k = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1.0]])
+    message = CameraInfo(width=camera.width, height=camera.height, distortion_model="plumb_bob", d=[0.0] * 5)
+    message.k, message.r, message.p = k.ravel(), np.eye(3).ravel(), np.column_stack([k, np.zeros(3)]).ravel()
+    message.header.frame_id = frame
+    return message
+
+
+def to_intrinsics(message: CameraInfo) -> Intrinsics:
+    fx, _, cx, _, fy, cy, *_ = map(float, message.k)
+    if not (fx > 0 and fy > 0) or (
+        any(message.d) and message.distortion_model not in ("plumb_bob", "rational_polynomial")
+    ):
+        raise InputError("a camera_info is uncalibrated, or its model is not plumb_bob or rational_polynomial.")
+    return Intrinsics(message.width, message.height, fx, fy, cx, cy, tuple(message.d))

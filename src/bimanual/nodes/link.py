@@ -1,0 +1,57 @@
+"""How the evaluator reaches a running graph."""
+
+from pydantic import BaseModel
+
+from bimanual.cell.config import Cell
+from bimanual.control.messages import Directive, Identity, Status, Step, Truth
+from bimanual.files import AbortedError
+from bimanual.nodes.graph import Running
+from bimanual.nodes.services import SILENCE_S, Services
+from bimanual.perception.fusion import Fused
+
+
+class GraphLink(Services):
+    def __init__(self, cell: Cell, domain: int | None, own: Running | None) -> None:
+        """A graph that this process started runs in lockstep."""
+        super().__init__("evaluator", cell, domain, own is not None, own)
+        port = self.port
+        self._inbox: list[BaseModel] = []
+        self._identity: Identity | None = None
+        self._send = port.sender("directive")
+        port.follow_clock()
+        for kind, name in ((Truth, "truth"), (Fused, "fused"), (Step, "step"), (Status, "status"))[
+            not cell.simulated :
+        ]:
+            port.receive(kind, name, self._inbox.append, depth=200)
+        port.receive(Identity, "identity", lambda identity: setattr(self, "_identity", identity), latched=True)
+
+    @property
+    def now(self) -> float:
+        return self.port.now
+
+    def connect(self) -> tuple[Identity, Status]:
+        """Wait for the graph's first tick."""
+        complaint = "no graph is running for this cell. Start `bimanual deploy` with the same --cell"
+        self._await(lambda: self._identity is not None, complaint)
+        self._await(self._ticked, complaint)
+        if self.port.node.count_publishers(self.port.topics.own("directive")) > 1:
+            raise AbortedError("another `bimanual evaluate` is using this cell")
+        assert self._identity
+        status = [message for message in self._inbox if isinstance(message, Status)][-1]
+        if not self._own:
+            self._await(lambda: all(client.service_is_ready() for client in self._clients.values()), complaint)
+            self._patience = SILENCE_S
+        self._inbox.clear()
+        return self._identity, status
+
+    def exchange(self, directive: Directive) -> list[BaseModel]:
+        self._send(directive)
+        self._await(self._ticked, "the command node has gone silent. The robots hold their last command")
+        if not self.port.lockstep:
+            self.port.drain()
+        messages = list(self._inbox)
+        self._inbox.clear()
+        return messages
+
+    def _ticked(self) -> bool:
+        return self.port.gather() if self.port.lockstep else any(isinstance(each, Status) for each in self._inbox)

@@ -1,0 +1,224 @@
+"""A node's connection to ROS: its clock, its inputs and its outputs, in real time or in lockstep.
+
+In lockstep every node sends one message on each output a tick, empty if it has nothing to say, and steps once each
+input has brought its own. The nodes form a ring, so no tick can overtake another, however busy the machine is.
+"""
+
+import gc
+import os
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import rclpy
+from pydantic import BaseModel
+from rclpy.experimental.events_executor import EventsExecutor
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+from rclpy.signals import SignalHandlerOptions
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import String
+
+from bimanual.cell.config import Cell
+from bimanual.cell.topics import Topics
+from bimanual.nodes import network
+from bimanual.nodes.convert import seconds
+
+Value = TypeVar("Value", bound=BaseModel)
+_DEPTH = 50
+_MATCH_EVERY_S = 0.25
+_MAX_BACKLOG = 500
+_BRIDGE_NODE = "ros_bridge"
+"""ros1_bridge makes every topic two-way, so it has a publisher on the hands' command topics."""
+
+
+@dataclass
+class _Foreign:
+    """A driver's topic. It is subscribed to with its publisher's QoS, once that is known."""
+
+    kind: type
+    topic: str
+    callback: Callable[[Any], None]
+    depth: int
+    raw: bool
+    subscription: Any = None
+    qos: QoSProfile | None = None
+
+
+def _qos(depth: int, reliable: bool = True, latched: bool = False) -> QoSProfile:
+    return QoSProfile(
+        depth=depth,
+        reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+        durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+    )
+
+
+class Port:
+    def __init__(self, name: str, cell: Cell, domain: int | None, lockstep: bool = False, priority: int = 0) -> None:
+        """A `priority` above 0 asks for real-time scheduling, which the middleware's threads then inherit."""
+        self.cell, self.topics, self.lockstep = cell, Topics(cell), lockstep
+        self.interrupted = False
+        self.realtime = False
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._interrupt)
+        if priority and not lockstep:
+            with suppress(PermissionError):
+                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(priority))
+                self.realtime = True
+        for variable, value in network.environment(cell, domain).items():
+            os.environ[variable] = value
+            if not value:
+                del os.environ[variable]
+        rclpy.init(args=["--ros-args", "--disable-external-lib-logs"], signal_handler_options=SignalHandlerOptions.NO)
+        self.node = rclpy.create_node(
+            name, namespace=self.topics.own("").rstrip("/"), enable_rosout=False, start_parameter_services=False
+        )
+        self._executor = EventsExecutor()
+        self._executor.add_node(self.node)
+        self._tick_time = 0.0
+        self._gates: list[tuple[Callable[[Any], None], deque[Any]]] = []
+        self._foreign: list[_Foreign] = []
+        self._matched = 0.0
+        self._handled = 0
+
+    @property
+    def now(self) -> float:
+        return self._tick_time if self.lockstep else time.time()
+
+    def set_time(self, now: float) -> None:
+        self._tick_time = now
+
+    def follow_clock(self) -> None:
+        """Call before any other `listen`, so that handlers see the tick's time."""
+        if self.lockstep:
+            self.listen(Clock, self.topics.clock, lambda message: self.set_time(seconds(message.clock)))
+
+    def publisher(self, kind: type, topic: str, latched: bool = False, depth: int = _DEPTH) -> Callable[[Any], None]:
+        kept = latched or self.lockstep
+        return self.node.create_publisher(kind, topic, _qos(1 if kept else depth, latched=kept)).publish
+
+    def sender(self, name: str, latched: bool = False) -> Callable[[BaseModel], None]:
+        """For one of the graph's own values."""
+        publish = self.publisher(String, self.topics.own(name), latched)
+        return lambda value: publish(String(data=value.model_dump_json()))
+
+    def receive(self, kind: type[Value], name: str, handler: Callable[[Value], None], **options: Any) -> None:
+        """One of the graph's own values."""
+        self.listen(String, self.topics.own(name), lambda text: handler(kind.model_validate_json(text.data)), **options)
+
+    def listen(
+        self,
+        kind: type,
+        topic: str,
+        handler: Callable[[Any], None],
+        *,
+        foreign: bool = False,
+        latched: bool = False,
+        primed: bool = False,
+        depth: int = _DEPTH,
+        raw: bool = False,
+    ) -> None:
+        """`latched` inputs do not come each tick. A `primed` one comes from further round the ring, a tick late."""
+        if self.lockstep and not latched:
+            waiting: deque[Any] = deque([None] if primed else [])
+            self._gates.append((handler, waiting))
+            handler = waiting.append
+
+        def callback(message: Any) -> None:
+            self._handled += 1
+            handler(message)
+
+        if foreign and not self.lockstep:
+            self._foreign.append(_Foreign(kind, topic, callback, depth, raw))
+        else:
+            self.node.create_subscription(kind, topic, callback, _qos(depth, latched=latched or self.lockstep), raw=raw)
+
+    def mailbox(self, kind: type, topic: str) -> Callable[[], Iterator[Any]]:
+        """For a driver's fast topic: a function that yields what has come, newest first, decoding only what is read."""
+        waiting: deque[bytes] = deque(maxlen=16)
+        self.listen(kind, topic, waiting.append, foreign=True, depth=8, raw=True)
+
+        def take() -> Iterator[Any]:
+            batch = list(waiting)
+            waiting.clear()
+            return (deserialize_message(data, kind) for data in reversed(batch))
+
+        return take
+
+    def rivals(self, topic: str) -> list[str]:
+        """The nodes that publish on a command topic, this one included."""
+        return [
+            peer.node_name for peer in self.node.get_publishers_info_by_topic(topic) if peer.node_name != _BRIDGE_NODE
+        ]
+
+    def spin(self, timeout: float) -> None:
+        """Wait for something to happen, for `timeout` at most."""
+        if self._foreign and time.monotonic() - self._matched > _MATCH_EVERY_S / len(self._foreign):
+            self._foreign.append(self._foreign.pop(0))
+            self._match(self._foreign[-1])
+            self._matched = time.monotonic()
+        self._executor.spin_once(timeout_sec=max(0.0, timeout))
+
+    def drain(self) -> None:
+        """Handle what is already waiting."""
+        for _ in range(_MAX_BACKLOG):
+            handled = self._handled
+            self.spin(0.0)
+            if self._handled == handled:
+                return
+
+    def gather(self) -> bool:
+        """In lockstep: if every input of the tick is here, hand them to their handlers."""
+        if not all(waiting for _, waiting in self._gates):
+            return False
+        for handler, waiting in self._gates:
+            if (message := waiting.popleft()) is not None:
+                handler(message)
+        return True
+
+    def ticks(self, period: float, until: Callable[[], bool] | None = None) -> Iterator[float]:
+        """Handle messages, and yield the time at each tick: every `period`, or in lockstep as the inputs complete.
+
+        It ends on a signal, or once `until` holds. Ticks that were missed are skipped.
+        """
+        gc.freeze()  # a full collection would take 15 ms
+        deadline = time.monotonic()
+        while not (until() if until else self.interrupted):
+            if self.lockstep:
+                if self.gather():
+                    yield self.now
+                else:
+                    self.spin(0.1)
+            elif (remaining := deadline - time.monotonic()) > 0:
+                self.spin(min(remaining, 0.05))
+            else:
+                if -remaining > period / 2:
+                    self.drain()
+                deadline += period if -remaining < period else period - remaining
+                yield self.now
+
+    def close(self) -> None:
+        self._executor.shutdown()
+        self.node.destroy_node()
+        rclpy.shutdown()
+
+    def _match(self, foreign: _Foreign) -> None:
+        offers = [peer.qos_profile for peer in self.node.get_publishers_info_by_topic(foreign.topic)]
+        reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
+        qos = _qos(
+            foreign.depth, reliable, all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
+        )
+        if offers and (foreign.qos is None or qos != foreign.qos):
+            if foreign.subscription:
+                self.node.destroy_subscription(foreign.subscription)
+            foreign.qos = qos
+            foreign.subscription = self.node.create_subscription(
+                foreign.kind, foreign.topic, foreign.callback, qos, raw=foreign.raw
+            )
+
+    def _interrupt(self, *_: object) -> None:
+        self.interrupted = True

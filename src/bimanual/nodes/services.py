@@ -1,0 +1,59 @@
+"""Calls to the command node's services."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from std_srvs.srv import SetBool, Trigger
+
+from bimanual.cell.config import Cell
+from bimanual.files import AbortedError, RefusedError
+from bimanual.nodes.graph import Running
+from bimanual.nodes.port import Port
+
+DISCOVERY_S = 8.0
+SILENCE_S = 2.0
+_OWN_GRAPH_S = 120.0
+"""A graph that was started here may first have to compile its tracker, on a busy machine."""
+
+
+class Services:
+    """`own` is the graph, if this process started it."""
+
+    def __init__(
+        self, name: str, cell: Cell, domain: int | None, lockstep: bool = False, own: Running | None = None
+    ) -> None:
+        self.port, self._own = Port(name, cell, domain, lockstep), own
+        self._patience = _OWN_GRAPH_S if own else DISCOVERY_S
+        self._clients = {
+            name: self.port.node.create_client(kind, self.port.topics.own(name))
+            for name, kind in (("arm", SetBool), ("stop", Trigger), ("clear", Trigger))
+        }
+
+    def call(self, service: str) -> None:
+        """A signal does not cut this short: it may be the stop that the signal calls for."""
+        client = self._clients["arm" if service == "disarm" else service]
+        self._await(client.service_is_ready, "no command node is running. Start `bimanual deploy`", False)
+        future = client.call_async(SetBool.Request(data=service == "arm") if "arm" in service else Trigger.Request())
+        self._await(future.done, "the command node does not answer. Use the hardware emergency stop", False)
+        response: Any = future.result()
+        if not response.success:
+            raise RefusedError(response.message)
+
+    def _await(self, done: Callable[[], bool], complaint: str, interruptible: bool = True) -> None:
+        patience = SILENCE_S if self.port.interrupted and not interruptible else self._patience
+        deadline = time.monotonic() + patience
+        while True:
+            if interruptible and self.port.interrupted:
+                raise AbortedError("interrupted")
+            if done():
+                return
+            before = time.monotonic()
+            self.port.spin(0.05)
+            idle = time.monotonic() - before > 0.04
+            if idle and self._own and (ended := self._own.ended()):
+                raise AbortedError(f"the {ended[0].name} node has ended")
+            if before > deadline:
+                self.port.drain()  # this process may be the one that was held up
+                if not done():
+                    raise AbortedError(complaint)

@@ -1,0 +1,111 @@
+"""One simulated world that behaves as the real drivers do, for the graph to run against."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from bimanual import geometry
+from bimanual.arrays import join
+from bimanual.cell.config import Cell
+from bimanual.cell.robots import JOINTS_TO_MOTORS
+from bimanual.control.drivers import HAND_GROUPS, Pendant, hand_joint_names
+from bimanual.control.messages import Directive, Scene, Truth
+from bimanual.sim_bridge.mujoco_backend import MujocoBackend
+from bimanual.sim_bridge.scene import build_scene
+from bimanual.sim_bridge.setups import push_at, trial_setup
+from bimanual.tasks.metric import placed
+from bimanual.tasks.task import Task
+
+MAX_JUMP_RAD = 0.04
+"""A UR ignores a target that is further than this both from the last one and from where it is."""
+_ONLY = np.array([0])
+_RELAXED_HAND = np.full((2, 20), 0.1)
+
+
+class SimulatedCell:
+    """Each physics step takes one waiting command a controller, and holds its last target when there is none."""
+
+    def __init__(self, cell: Cell, task: Task, timestep: float, backlog: int = 1) -> None:
+        """A controller keeps the newest `backlog` commands: one, as the drivers do, or a period's in lockstep."""
+        self._cell, self._task, self._timestep = cell, task, timestep
+        self.physics = MujocoBackend(build_scene(cell, task.item, timestep), 1)
+        self.pendants = [Pendant(program_running=True, speed_percent=100.0) for _ in range(2)]
+        self.ignored_commands = 0
+        self._waiting: dict[tuple[int, str], deque[np.ndarray]] = {
+            (side, group): deque(maxlen=backlog) for side in range(2) for group in ("arm", *HAND_GROUPS)
+        }
+        self._directive: Directive | None = None
+        self._scene: Scene | None = None
+        self._set_up(Scene(run="", trial=0))
+
+    def direct(self, directive: Directive) -> None:
+        self._directive = directive
+        if directive.scene and directive.scene != self._scene:
+            self._scene = directive.scene
+            self._set_up(directive.scene)
+
+    def command_arm(self, side: int, values: Sequence[float]) -> None:
+        if len(values) % 6:
+            self.ignored_commands += 1
+        else:
+            self._waiting[side, "arm"].extend(np.reshape(values, (-1, 6)))
+
+    def command_hand(self, side: int, group: str, names: list[str], points: list[Sequence[float]]) -> None:
+        """A trajectory controller takes its own joints, all of them, in any order."""
+        own = hand_joint_names(self._cell, side)[HAND_GROUPS[group]]
+        if sorted(names) != sorted(own) or any(len(point) != len(own) for point in points):
+            self.ignored_commands += 1
+        elif points:
+            self._waiting[side, group].extend(np.array(points)[:, [names.index(name) for name in own]])
+
+    def jog(self, side: int, offsets: np.ndarray) -> None:
+        """Move an arm with its teach pendant."""
+        self._targets[side, :6] += offsets
+
+    def advance(self, now: float, steps: int) -> None:
+        commands = np.empty((1, steps, 2, 26))
+        for step in range(steps):
+            for (side, group), waiting in self._waiting.items():
+                if waiting:
+                    self._accept(side, group, waiting.popleft())
+            self._delayed.append(self._targets @ JOINTS_TO_MOTORS)
+            commands[0, step] = self._delayed[0]
+        running = self._directive if self._directive and self._directive.phase == "run" else None
+        push = push_at(running.time_at(now), self._setup.push_time, self._setup.push) if running else 0.0
+        self.physics.step(commands, push)
+        if self.physics.diverged[0]:
+            raise RuntimeError("the simulation diverged")
+
+    def wrist_force(self, side: int) -> np.ndarray:
+        """On the hand, in its own axes, as the arm reports it with the payload set."""
+        orientation = self.physics.frames[0, side, 3:7]
+        return -geometry.rotate(geometry.conjugate(orientation), self.physics.hand_forces[0, side])
+
+    def truth(self, now: float) -> Truth:
+        state, joints = self.physics.states[0].tolist(), self.physics.joints[0].ravel().tolist()
+        return Truth(stamp=now, state=state, scene=self._scene, joints=joints, ignored_commands=self.ignored_commands)
+
+    def _accept(self, side: int, group: str, values: np.ndarray) -> None:
+        if not np.isfinite(values).all():
+            self.ignored_commands += 1
+        elif group != "arm":
+            self._targets[side, 6:][HAND_GROUPS[group]] = values
+        elif self.pendants[side].fault(""):
+            return
+        elif any(
+            np.abs(values - near[side, :6]).max() <= MAX_JUMP_RAD for near in (self._targets, self.physics.joints[0])
+        ):
+            self._targets[side, :6] = values
+        else:
+            self.ignored_commands += 1
+
+    def _set_up(self, scene: Scene) -> None:
+        self._setup = trial_setup(self._task, scene.seed, scene.trial, scene.inject)
+        motors = join(self._cell.home, _RELAXED_HAND)
+        self.physics.vary(_ONLY, self._setup.variation)
+        self.physics.reset(_ONLY, motors[None], placed(geometry.from_planar(self._setup.start), self._task.item.rest))
+        self._targets = self.physics.joints[0]
+        self._delayed = deque([motors], maxlen=round(self._cell.timing.arm_delay_s / self._timestep) + 1)
+        for waiting in self._waiting.values():
+            waiting.clear()
