@@ -183,6 +183,8 @@ class Safety(Settings):
     stale_joints_s: float = Field(0.08, gt=0, le=0.5)
     stale_policy_s: float = Field(0.09, gt=0, le=0.5)
     stale_evaluator_s: float = Field(0.5, gt=0, le=5)
+    stall_s: float = Field(0.05, gt=0, le=0.5)
+    """The longest gap between two commands after which streaming may carry on."""
     tracking_error_rad: float = Field(0.03, gt=0, le=0.5)
     wrist_force_n: float = Field(100.0, gt=0)
     joint_effort: tuple[PositiveFloat, ...] = Field(

@@ -15,7 +15,6 @@ from bimanual.files import RefusedError
 from bimanual.policies.action import Control
 from bimanual.policies.motion import MotionFilter
 
-MAX_STALL_S = 0.05
 _MAX_LEAP_RAD = 0.6
 """No sound target is this far from where an arm is."""
 _HAND_STILL_RAD = 0.05
@@ -64,7 +63,7 @@ class Commander:
             raise RefusedError("an arm joint is past its limit. Jog it back with the teach pendant.")
         if names := self._guard.nearest(motors)[1]:
             raise RefusedError(f"{names} are too close. Jog them apart with the teach pendant.")
-        watchdog.begin(motors)
+        watchdog.begin(now, motors)
         self._stream, self._sampled, self._halted = Stream(self._filter, self._guard, motors), now, [False, False]
         self.state = "armed"
 
@@ -89,7 +88,7 @@ class Commander:
         if stamp <= self.watchdog.target_stamp <= now:
             return
         self.watchdog.target_stamp = stamp
-        self.watch(now)
+        self._notice_stall(now)
         if not (self.active and self._stream):
             return
         directive = self.watchdog.directive
@@ -107,17 +106,19 @@ class Commander:
             self.state = "running"
 
     def watch(self, now: float) -> None:
-        if self._stream and now - self._sampled > MAX_STALL_S:
-            # The arms halted at the last command. Carrying on, even to brake, would jolt them.
-            self.stop(now, Stop(cause="stalled", detail=f"nothing was sent for {(now - self._sampled) * 1000:.0f} ms"))
-            self._end_stream()
+        self._notice_stall(now)
         if self.active and (fault := self.watchdog.fault(now, commanding=not self._dry_run)):
             self.stop(now, fault)
 
+    def _notice_stall(self, now: float) -> None:
+        if self._stream and now - self._sampled > self._cell.safety.stall_s:
+            # The arms halted at the last command. Carrying on, even to brake, would jolt them.
+            self.stop(now, Stop(cause="stalled", detail=f"nothing was sent for {(now - self._sampled) * 1000:.0f} ms"))
+            self._end_stream()
+
     def sample(self, now: float, step: float) -> list[np.ndarray | None]:
         """The next command for each side, or None for a side that must be sent nothing."""
-        if self._stream and now - self._sampled > MAX_STALL_S:
-            self.watch(now)
+        self._notice_stall(now)
         if not self._stream:
             return [None, None]
         motors, self._sampled = self._stream.sample(step), max(now, self._sampled)

@@ -14,6 +14,8 @@ LOST_S = 0.2
 _TRAIL_S = 0.2
 """How far an arm may trail its commands, beyond the cell's arm delay."""
 _MAX_WRENCH_AGE_S = 0.25
+_EFFORT_SPIKE_S = 0.04
+"""A servo answers one late command with a spike of effort. An obstacle lasts longer."""
 
 
 class Watchdog:
@@ -29,6 +31,7 @@ class Watchdog:
         self._seen_stamp = -np.inf
         self._trail = np.zeros((round((_TRAIL_S + cell.timing.arm_delay_s) * RATE_HZ), 2, 6))
         self._sent = 0
+        self._effort_fine = np.zeros((2, 6))
 
     @property
     def slider(self) -> float:
@@ -47,9 +50,9 @@ class Watchdog:
         self._trail[self._sent % len(self._trail)] = motors[:, :6]
         self._sent += 1
 
-    def begin(self, motors: np.ndarray) -> None:
+    def begin(self, now: float, motors: np.ndarray) -> None:
         """On arming. A wrist's force sensor drifts, so it is zeroed here."""
-        self._trail[:], self._tare[:] = motors[:, :6], self._forces
+        self._trail[:], self._tare[:], self._effort_fine[:] = motors[:, :6], self._forces, now
 
     def evaluator_alive(self, now: float) -> bool:
         return self.directive is not None and _fresh(now, self.directive.stamp, self._safety.stale_evaluator_s)
@@ -71,7 +74,7 @@ class Watchdog:
 
     def fault(self, now: float, commanding: bool) -> Stop | None:
         """A reason to stop while armed. In a dry run nothing is `commanding`, and the arms need not follow."""
-        if fault := self.unready(now) or self._overload() or (commanding and self._tracking()):
+        if fault := self.unready(now) or self._overload(now) or (commanding and self._tracking()):
             return fault
         if self.directive and not self.evaluator_alive(now):
             return Stop(cause="dead evaluator", detail="its heartbeat has stopped")
@@ -85,15 +88,17 @@ class Watchdog:
                 return Stop(cause="lost object", detail="it is too far from its goal to act on")
         return None
 
-    def _overload(self) -> Stop | None:
+    def _overload(self, now: float) -> Stop | None:
         for side, name in enumerate(SIDES):
             force = np.linalg.norm(self._forces[side] - self._tare[side])
             if force > self._safety.wrist_force_n:
                 return Stop(cause="wrist force", detail=f"{force:.0f} N at the {name} wrist")
-            over = np.abs(self.joints.arms[side].efforts) > self._safety.joint_effort
-            if over.any():
-                return Stop(cause="joint effort", detail=f"too high in the {name} {ARM_JOINTS[over.argmax()]}")
-        return None
+        over = np.abs([arm.efforts for arm in self.joints.arms]) > self._safety.joint_effort
+        self._effort_fine[~over] = now
+        if now - self._effort_fine.min() <= _EFFORT_SPIKE_S:
+            return None
+        side, joint = divmod(int(self._effort_fine.argmin()), 6)
+        return Stop(cause="joint effort", detail=f"too high in the {SIDES[side]} {ARM_JOINTS[joint]}")
 
     def _tracking(self) -> Stop | None:
         """An arm lags by an amount that is not known exactly, but it should be somewhere it was lately sent."""

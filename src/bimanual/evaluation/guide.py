@@ -113,7 +113,7 @@ class Guide:
             return "home"
         return "release unseen" if seen is None else "release" if on_support(seen) else "lower"
 
-    def _route(self, move: Move) -> Route:
+    def _route(self, move: Move) -> list[Route]:
         motors, seen = self._session.motors, self._session.seen
         if move == "home":
             return self._routes.home(motors)

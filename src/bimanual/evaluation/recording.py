@@ -46,7 +46,7 @@ def read_recording(folder: Path) -> list[BaseModel]:
     store, kinds = get_typestore(Stores.ROS2_JAZZY), {_PREFIX + name: kind for kind, name in TOPICS.items()}
     try:
         with Reader(folder) as reader:
-            require_version(int(reader.storage.custom_data[_VERSION_KEY]), RECORDING_VERSION)  # type: ignore[union-attr]
+            require_version(int((reader.storage.metadata.custom or {})[_VERSION_KEY]), RECORDING_VERSION)
             return [
                 kinds[connection.topic].model_validate_json(store.deserialize_cdr(data, _STRING).data)  # type: ignore[attr-defined]
                 for connection, _, data in reader.messages()

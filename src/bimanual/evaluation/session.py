@@ -127,8 +127,12 @@ class Session:
         self.request("disarm")
         self.until(lambda: not self.status.moving, "the arms do not come to rest")
 
-    def move(self, route: Route, text: str) -> None:
-        self.play(1.0, lambda: self.directive.time >= route.duration + SETTLE_S, phase="move", route=route, text=text)
+    def move(self, legs: list[Route], text: str) -> None:
+        def arrived() -> bool:
+            return self.directive.route is None or self.directive.time >= self.directive.route.duration + SETTLE_S
+
+        for leg in legs:
+            self.play(1.0, arrived, phase="move", route=leg, text=text)
 
     def play(self, speed: float, done: Callable[[], bool], **fields: Any) -> None:
         """Run the directive's clock from 0, at `speed` times the arms' speed slider."""

@@ -10,12 +10,14 @@ from bimanual.nodes.graph import Options
 from bimanual.policies.bundle import load_bundle
 
 
-def main(name: str, options: Options) -> None:
+def main(name: str, options: Options, kinds: dict[str, type] | None = None) -> None:
+    """`kinds` replaces the classes of some kinds of node."""
     cell = load_cell(Path(options.cell) if options.cell else None)
     kind, _, camera = name.partition("_")
-    node = importlib.import_module(f"bimanual.nodes.{kind}").Node(
-        cell, load_bundle(options.policy), options, *[camera] * bool(camera)
-    )
+    if kind in ("cell", "camera") and not (cell.simulated or kinds):
+        raise InputError("a simulated device never joins a real cell.")
+    factory = (kinds or {}).get(kind) or importlib.import_module(f"bimanual.nodes.{kind}").Node
+    node = factory(cell, load_bundle(options.policy), options, *([camera] if camera else []))
     try:
         node.run()
     finally:

@@ -43,7 +43,8 @@ class Node:
         self._send_status = port.sender("status")
         self._outputs = [] if options.dry_run else [_Output(port, side) for side in range(2)]
         self._rivals = dict.fromkeys(topics.commands, "")
-        self._targets: list[JointState] = []
+        self._policy_tick: float | None = None
+        """When the policy began on the target that the next command is the first to follow."""
         self._periods, self._latencies, self._timing = Durations(), Durations(), dict[str, float]()
         port.follow_clock()
         listen_to_pendants(port, watchdog.pendants)
@@ -51,7 +52,7 @@ class Node:
         self._wrenches = [port.mailbox(WrenchStamped, topics.arm(side, "wrench")) for side in range(2)]
         port.receive(Directive, "directive", lambda directive: setattr(watchdog, "directive", directive), primed=True)
         port.receive(Fused, "fused", watchdog.on_fused)
-        port.listen(JointState, topics.own("target"), self._targets.append)
+        port.listen(JointState, topics.own("target"), self._on_target)
         self._serve(SetBool, "arm", lambda ask: self._commander.arm(port.now) if ask.data else self._commander.disarm())
         self._serve(Trigger, "stop", lambda _: self._commander.stop(port.now, Stop(cause="stop requested")))
         self._serve(Trigger, "clear", lambda _: self._commander.clear())
@@ -66,7 +67,7 @@ class Node:
         step = self._period / count
         for now in self.port.ticks(self._period):
             self._read(now)
-            self._follow(now)
+            self._commander.watch(now)
             samples = [self._commander.sample(now + (index + 1) * step, step) for index in range(count)]
             for side, output in enumerate(self._outputs):
                 output.send([sample[side] for sample in samples if sample[side] is not None], step, hands=True)
@@ -78,7 +79,6 @@ class Node:
         for tick, now in enumerate(port.ticks(1 / RATE_HZ, until=lambda: port.interrupted and not commander.streaming)):
             if port.interrupted:
                 commander.stop(now, Stop(cause="interrupted", detail="the command node was told to end"))
-            tick_stamp = self._follow(now)
             sample = commander.sample(port.now, 1 / RATE_HZ)
             for output, motors in zip(self._outputs, sample, strict=False):
                 if motors is not None:
@@ -87,8 +87,9 @@ class Node:
             if commander.streaming and sent_at:
                 self._periods.add(time.monotonic() - sent_at)
             sent_at = time.monotonic() if commander.streaming else None
-            if tick_stamp and commander.state == "running":
-                self._latencies.add(port.now - tick_stamp)
+            if self._policy_tick and commander.state == "running":
+                self._latencies.add(port.now - self._policy_tick)
+            self._policy_tick = None
             if tick % 2:
                 self._read(port.now)
                 commander.watch(port.now)
@@ -108,14 +109,9 @@ class Node:
                 force = message.wrench.force
                 self._commander.watchdog.on_force(now, side, (force.x, force.y, force.z))
 
-    def _follow(self, now: float) -> float | None:
-        """Steer by the newest target, if one has come. Returns the time of the policy tick that made it."""
-        if not self._targets:
-            return None
-        message = self._targets[-1]
-        self._targets.clear()
-        self._commander.on_target(now, seconds(message.header.stamp), to_target(message))
-        return seconds(message.header.stamp)
+    def _on_target(self, message: JointState) -> None:
+        self._policy_tick = seconds(message.header.stamp)
+        self._commander.on_target(self.port.now, self._policy_tick, to_target(message))
 
     def _look_for_rivals(self, topic: str) -> None:
         names = self.port.rivals(topic)

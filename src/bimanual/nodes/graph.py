@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from bimanual.cell.config import Cell
 from bimanual.files import InputError, suggest
+from bimanual.nodes import tracing
 
 _SHUTDOWN_S = 3.0
 _PR_SET_PDEATHSIG = 1
@@ -58,7 +59,7 @@ def declare(cell: Cell, options: Options, machine: str | None = None) -> list[Pr
         Process(
             name=name,
             command=[sys.executable, "-P", "-m", "bimanual.nodes", name, options.model_dump_json()],
-            environment=_ONE_THREAD,
+            environment=_ONE_THREAD | {tracing.VARIABLE: os.environ[tracing.VARIABLE]},
             essential=name in ("cell", "fusion", "policy", "command"),
         )
         for name in (cell.machines[machine] if machine else [name for name in names if name not in elsewhere])

@@ -25,7 +25,7 @@ from std_msgs.msg import String
 
 from bimanual.cell.config import Cell
 from bimanual.cell.topics import Topics
-from bimanual.nodes import network
+from bimanual.nodes import network, tracing
 from bimanual.nodes.convert import seconds
 
 Value = TypeVar("Value", bound=BaseModel)
@@ -77,6 +77,7 @@ class Port:
         self.node = rclpy.create_node(
             name, namespace=self.topics.own("").rstrip("/"), enable_rosout=False, start_parameter_services=False
         )
+        tracing.remove_files()
         self._executor = EventsExecutor()
         self._executor.add_node(self.node)
         self._tick_time = 0.0

@@ -18,8 +18,8 @@ class SearchSettings(Settings):
 
 
 class TeacherSettings(Settings):
-    steps: int = Field(2_000_000, ge=1)
-    validations: int = Field(6, ge=1)
+    steps: int = Field(1_400_000, ge=1)
+    validations: int = Field(4, ge=1)
     worlds: int = Field(128, ge=4)
     horizon: int = Field(32, ge=1)
     hidden: tuple[int, ...] = (128, 128)
@@ -39,7 +39,7 @@ class TeacherSettings(Settings):
 
 
 class StudentSettings(Settings):
-    rounds: int = Field(8, ge=1)
+    rounds: int = Field(6, ge=1)
     steps_per_round: int = Field(40_000, ge=1)
     updates_per_round: int = Field(1500, ge=1)
     hidden: tuple[int, ...] = (256, 256)

@@ -5,7 +5,7 @@ const COLOURS = {
 };
 // Corner i of a box has the signs of its bits: x, y, z. Faces wind anticlockwise seen from outside.
 const FACES = [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]];
-const DISTANCE = 1700, FOCAL = 1750, PIECE = 60;
+const DISTANCE = 2600, FOCAL = 2100, PIECE = 60;
 const shade = (kind, light) => `rgb(${COLOURS[kind].map(value => value * light)})`;
 const blend = (a, b, share) => a.map((value, axis) => value + (b[axis] - value) * share);
 
@@ -13,7 +13,7 @@ function draw(context, film, frame, yaw, pitch) {
   const {width, height} = context.canvas;
   let next = 1;
   const point = () => {
-    const x = frame[next++] + 120, y = frame[next++], z = frame[next++] - 120;
+    const x = frame[next++] + 220, y = frame[next++], z = frame[next++] - 200;
     const towards = x * Math.cos(yaw) + y * Math.sin(yaw);
     return [
       y * Math.cos(yaw) - x * Math.sin(yaw),
