@@ -94,7 +94,7 @@ class Arm(Settings):
     prefix: Prefix = ""
     kinematics: _Chain | None = None
     """Given as the path of the arm's calibration file."""
-    payload_kg: float = Field(4.3, gt=0, le=12.5)
+    payload_kg: float = Field(default=4.3, gt=0, le=12.5)
     state_topic: Topic = "joint_states"
     command_topic: Topic = "forward_position_controller/commands"
     speed_topic: Topic = "speed_scaling_state_broadcaster/speed_scaling"
@@ -170,34 +170,34 @@ class Camera(Settings):
 
 
 class Timing(Settings):
-    camera_rate_hz: float = Field(30.0, ge=4, le=60)
-    camera_delay_s: float = Field(0.0, ge=0, le=0.3)
+    camera_rate_hz: float = Field(default=30.0, ge=4, le=60)
+    camera_delay_s: float = Field(default=0.0, ge=0, le=0.3)
     """From the exposure to the stamp on its image."""
-    arm_delay_s: float = Field(0.0, ge=0, le=0.1)
+    arm_delay_s: float = Field(default=0.0, ge=0, le=0.1)
     """From a command to the start of the arm's response."""
 
 
 class Safety(Settings):
     """Thresholds of the command node's stops."""
 
-    stale_joints_s: float = Field(0.08, gt=0, le=0.5)
-    stale_policy_s: float = Field(0.09, gt=0, le=0.5)
-    stale_evaluator_s: float = Field(0.5, gt=0, le=5)
-    stall_s: float = Field(0.05, gt=0, le=0.5)
+    stale_joints_s: float = Field(default=0.08, gt=0, le=0.5)
+    stale_policy_s: float = Field(default=0.09, gt=0, le=0.5)
+    stale_evaluator_s: float = Field(default=0.5, gt=0, le=5)
+    stall_s: float = Field(default=0.05, gt=0, le=0.5)
     """The longest gap between two commands after which streaming may carry on."""
-    tracking_error_rad: float = Field(0.03, gt=0, le=0.5)
-    wrist_force_n: float = Field(100.0, gt=0)
+    tracking_error_rad: float = Field(default=0.03, gt=0, le=0.5)
+    wrist_force_n: float = Field(default=100.0, gt=0)
     joint_effort: tuple[PositiveFloat, ...] = Field(
-        tuple(0.9 * link.effort for link in ARM), min_length=6, max_length=6
+        default=tuple(0.9 * link.effort for link in ARM), min_length=6, max_length=6
     )
     """Of an arm's joints, in the unit of the driver's `effort` field. The default is in N m."""
-    clearance_m: float = Field(0.01, ge=0.005, le=0.1)
+    clearance_m: float = Field(default=0.01, ge=0.005, le=0.1)
 
 
 class Cell(Settings):
     version: int = CELL_VERSION
     simulated: bool = False
-    speed: float = Field(REAL_SPEED, gt=0, le=1)
+    speed: float = Field(default=REAL_SPEED, gt=0, le=1)
     right: Side
     left: Side
     table: Box

@@ -45,7 +45,7 @@ class Arms:
         return geometry.from_homogeneous(self._frames(angles)[1])
 
     def solve(self, wrists: Array, seed: Array, iterations: int = 2) -> Array:
-        """Damped Newton steps from `seed`, whose branch the result keeps. Out of reach, it stretches towards the pose."""
+        """Damped Newton steps from `seed`, whose branch the result keeps. Out of reach, the arm stretches."""
         xp = namespace(seed)
         wanted = geometry.to_matrix(wrists[..., 3:])
         angles = seed

@@ -35,7 +35,7 @@ def deploy(
     from bimanual.nodes import graph, network
 
     config, bundle = checked(cell, policy)
-    if config.simulated and network.deployed_domain() and not describe:
+    if config.simulated and network.deployed_domain():
         raise InputError("A simulated cell is already running on this machine. End it first.")
     domain = network.deploy_domain() if config.simulated else None
     options = graph_options(bundle, cell, domain=domain, dry_run=dry_run, claim_domain=config.simulated)

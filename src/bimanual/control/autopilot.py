@@ -41,6 +41,7 @@ class Autopilot:
         self._max_age = cell.safety.stale_evaluator_s
         self._lead_s = pilot.control.lead_s + cell.timing.arm_delay_s
         self._smoothed: np.ndarray | None = None
+        self._target: np.ndarray | None = None
 
     def step(self, now: float, joints: np.ndarray | None, fused: Fused | None, directive: Directive | None) -> Step:
         """No target is given unless everything that it needs is at hand."""
@@ -55,7 +56,7 @@ class Autopilot:
         if directive is None or joints is None or now - directive.stamp > self._max_age:
             return step
         if directive.phase == "move" and directive.route:
-            step.target = directive.route.at(directive.time_at(now)).ravel().tolist()
+            self._target = directive.route.at(directive.time_at(now))
         elif directive.phase == "run" and fused and fused.pose:
             pilot, start = self._pilot, directive.start_pose
             time, seen_time = (np.array(directive.time_at(stamp)) for stamp in (now, fused.pose.stamp))
@@ -64,5 +65,10 @@ class Autopilot:
             self._smoothed = action.smooth(pilot.control, before, chosen)
             wrists, hands = pilot.targets(start, time + directive.speed * self._lead_s, self._smoothed)
             step.action = chosen.ravel().tolist()
-            step.target = action.motor_targets(pilot.arms, wrists, hands, joints).ravel().tolist()
+            # Solved from the last target, which is near even in a dry run, when the arms stay where they are.
+            seed = joints if self._target is None else self._target
+            self._target = action.motor_targets(pilot.arms, wrists, hands, seed)
+        else:
+            return step
+        step.target = self._target.ravel().tolist()
         return step

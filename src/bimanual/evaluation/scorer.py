@@ -110,7 +110,7 @@ class Scorer:
             return
         error = metric.errors(np.array(sighting.state), pilot.goal(self._clock[-1].start_pose, np.array(time)))
         tally.times.append(round(time, 4))
-        tally.errors.append(np.round(error, 5).tolist())
+        tally.errors.append([round(value, 5) for value in error.tolist()])
         if metric.breached(error, metric.tolerances(pilot.item)):
             tally.end(now, breach_reason(error, pilot.item))
         elif not tally.reason:

@@ -14,7 +14,6 @@ from bimanual.control.drivers import Pendant
 from bimanual.nodes.convert import seconds, to_depth, to_intrinsics
 from bimanual.nodes.port import Port
 from bimanual.nodes.robots import listen_to_pendants
-from bimanual.perception.fusion import Estimate
 from bimanual.perception.tracker import Tracker
 from bimanual.policies.bundle import Bundle
 
@@ -60,9 +59,7 @@ def examine(cell: Cell, bundle: Bundle, domain: int | None, patience_s: float) -
         if image and info:
             tracker, intrinsics = Tracker(bundle.task.item, camera.pose), to_intrinsics(info)
             fit = [tracker.track(intrinsics.undistort(to_depth(image)), intrinsics) for _ in range(_SEARCH_FRAMES)][-1]
-            estimates[name] = Estimate(
-                stamp=0.0, state=fit.state.tolist(), confidence=fit.confidence, hinge_confidence=fit.hinge_confidence
-            )
+            estimates[name] = fit.at(0.0)
     return [
         *(doctor.check_topic(each, heard[each.topic]) for each in expected),
         *doctor.check_pendants(pendants),

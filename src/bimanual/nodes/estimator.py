@@ -9,7 +9,7 @@ from bimanual.nodes.convert import from_estimate, seconds, to_depth, to_intrinsi
 from bimanual.nodes.graph import Options
 from bimanual.nodes.port import Port
 from bimanual.perception.camera import Intrinsics
-from bimanual.perception.fusion import Estimate, Fused
+from bimanual.perception.fusion import Fused
 from bimanual.perception.tracker import Tracker
 from bimanual.policies.bundle import Bundle
 
@@ -58,8 +58,7 @@ class Node:
                 self._publish(from_estimate(0.0, None))
             return
         fit = self._tracker.track(camera.undistort(to_depth(message)), camera, self._hint)
-        stamp, state = seconds(message.header.stamp) - cell.timing.camera_delay_s, fit.state.tolist()
+        estimate = fit.at(max(0.0, seconds(message.header.stamp) - cell.timing.camera_delay_s))
         if self._scene and self._scene.strikes("bad-pose", self._name, list(cell.cameras)):
-            state[0] += BAD_POSE_OFFSET_M
-        estimate = Estimate(stamp=stamp, state=state, confidence=fit.confidence, hinge_confidence=fit.hinge_confidence)
-        self._publish(from_estimate(max(stamp, 0.0), estimate))
+            estimate.state[0] += BAD_POSE_OFFSET_M
+        self._publish(from_estimate(estimate.stamp, estimate))

@@ -25,7 +25,7 @@ class Services:
     ) -> None:
         self.port, self._own = Port(name, cell, domain, lockstep), own
         self._patience = _OWN_GRAPH_S if own else DISCOVERY_S
-        self._clients = {
+        self._clients: dict[str, Any] = {
             name: self.port.node.create_client(kind, self.port.topics.own(name))
             for name, kind in (("arm", SetBool), ("stop", Trigger), ("clear", Trigger))
         }

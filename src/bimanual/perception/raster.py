@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 AGREE, THROUGH, DRAWN = 0, 1, 2
-"""Pixel counts, for each part: the image shows the mesh; it shows something behind it; the mesh is drawn there at all."""
+"""Pixel counts, for each part: the image shows the mesh; it shows something behind it; the mesh is drawn."""
 
 _NEAR_M = 0.05
 _GRAZING = 0.25
@@ -19,7 +19,7 @@ _RIM = 3
 def draw(
     points: np.ndarray, triangles: np.ndarray, k: np.ndarray, inverse: np.ndarray, ids: np.ndarray, planes: np.ndarray
 ) -> tuple[int, int, int, int]:
-    """Fill `inverse` (1 / depth, 0 where empty), `ids` and `planes` (normal, offset). Returns the pixel bounds drawn."""
+    """Fill `inverse` (1 / depth, 0 where empty), `ids` and `planes` (normal, offset). Returns the bounds drawn."""
     height, width = inverse.shape
     fx, fy, cx, cy = k
     z = np.maximum(points[:, 2], _NEAR_M)

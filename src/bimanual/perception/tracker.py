@@ -9,7 +9,7 @@ import numpy as np
 from bimanual import geometry
 from bimanual.perception import raster
 from bimanual.perception.camera import Intrinsics
-from bimanual.perception.fusion import MIN_CONFIDENCE
+from bimanual.perception.fusion import MIN_CONFIDENCE, Estimate
 from bimanual.tasks.metric import RESET_RADIUS_M, RESET_YAW_RAD, placed
 from bimanual.tasks.objects import HingedObject
 
@@ -32,6 +32,10 @@ class Fit(NamedTuple):
     score: float
     """Compares fits to one image."""
 
+    def at(self, stamp: float) -> Estimate:
+        sure = {"confidence": self.confidence, "hinge_confidence": self.hinge_confidence}
+        return Estimate(stamp=stamp, state=self.state.tolist(), **sure)
+
 
 class Tracker:
     def __init__(self, item: HingedObject, world_from_camera: np.ndarray) -> None:
@@ -43,7 +47,7 @@ class Tracker:
         self._to_world = geometry.to_homogeneous(world_from_camera)
         self._to_camera = np.linalg.inv(self._to_world)
         self._rest = item.rest
-        self._buffers = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32)
+        self._buffers: tuple[np.ndarray, ...] = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32)
         self.forget()
         self.refine(np.zeros((8, 8), np.float32), Intrinsics(8, 8, 8.0, 8.0, 4.0, 4.0), item.rest)  # compiles
 

@@ -22,12 +22,12 @@ _HAND_MIDDLE, _HAND_SPAN = MOTOR_LIMITS[:, 6:].mean(0), np.ptp(MOTOR_LIMITS[:, 6
 class Control(Settings):
     """Everything between the network and the motors that a policy was trained with."""
 
-    rate_hz: float = Field(30.0, ge=10, le=120)
-    window_gap_s: float = Field(0.1, gt=0, le=1)
+    rate_hz: float = Field(default=30.0, ge=10, le=120)
+    window_gap_s: float = Field(default=0.1, gt=0, le=1)
     """Between the ten samples of the goal and of the wrist plan."""
-    max_shift_m: float = Field(0.04, gt=0, le=0.1)
-    max_turn_rad: float = Field(0.2, gt=0, le=0.5)
-    smoothing_s: float = Field(0.08, ge=0, le=1)
+    max_shift_m: float = Field(default=0.04, gt=0, le=0.1)
+    max_turn_rad: float = Field(default=0.2, gt=0, le=0.5)
+    smoothing_s: float = Field(default=0.08, ge=0, le=1)
     limits: Limits = Limits()
 
     @property
@@ -64,6 +64,6 @@ def decode(control: Control, action: Array, planned: Array, goal: Array) -> tupl
     return join(position, rotation), like(_HAND_MIDDLE, action) + action[..., 6:] * like(_HAND_SPAN, action)
 
 
-def motor_targets(arms: Arms, wrists: Array, hands: Array, joints: Array) -> Array:
-    """Solve the arms from their measured joints, so that they never change branch."""
-    return join(arms.solve(wrists, joints[..., :6]), hands)
+def motor_targets(arms: Arms, wrists: Array, hands: Array, near: Array) -> Array:
+    """Solve the arms from a pose that they are `near`, so that they never change branch."""
+    return join(arms.solve(wrists, near[..., :6]), hands)

@@ -15,8 +15,8 @@ from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
 from bimanual.files import InputError, Settings, read_bytes, read_json, require_version, suggest, write_text
-from bimanual.policies import observation
 from bimanual.policies.action import Control
+from bimanual.policies.observation import LAYOUT, SIZE
 from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
 from bimanual.tasks.task import Task, load_task
@@ -36,7 +36,7 @@ class Manifest(Settings):
     motors: tuple[str, ...]
     observation: tuple[tuple[str, int], ...]
     """Each block's name and size, in order."""
-    known_observation: tuple[float, ...] = Field(min_length=observation.SIZE, max_length=observation.SIZE)
+    known_observation: tuple[float, ...] = Field(min_length=SIZE, max_length=SIZE)
     known_action: tuple[float, ...] = Field(min_length=len(MOTOR_NAMES), max_length=len(MOTOR_NAMES))
     pose_rate_hz: tuple[float, float]
     """The lowest and highest rate of object poses that it was trained for."""
@@ -50,7 +50,7 @@ class Manifest(Settings):
     @field_validator("joints", "motors", "observation")
     @classmethod
     def _as_expected(cls, given: tuple[Any, ...], info: Any) -> tuple[Any, ...]:
-        expected = {"joints": JOINT_NAMES, "motors": MOTOR_NAMES, "observation": tuple(observation.LAYOUT.items())}
+        expected = {"joints": JOINT_NAMES, "motors": MOTOR_NAMES, "observation": tuple(LAYOUT.items())}
         for place, (found, wanted) in enumerate(zip((*given, None), (*expected[info.field_name], None), strict=False)):
             if found != wanted:
                 raise ValueError(f"item {place} is {found}, but the robots have {wanted} there. {_RETRAIN}")
@@ -70,7 +70,7 @@ class Network:
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         """(..., 287) to (..., 2, 26)."""
-        batch = observations.reshape(-1, observation.SIZE).astype(np.float32)
+        batch = observations.reshape(-1, SIZE).astype(np.float32)
         return self._session.run(None, {"observation": batch})[0].reshape(*observations.shape[:-1], 2, -1).astype(float)
 
 

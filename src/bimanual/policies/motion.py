@@ -5,7 +5,7 @@ A spline stays within the hull of its control points, and so does each derivativ
 differences limits the motion at every instant and at any sampling rate. A target shows two periods later.
 
 The control points follow from position, velocity and acceleration, so a new knot may start at any moment.
-One that starts early can exceed the hull slightly, which `_SPEED_RESERVE` and `_POSITION_RESERVE` cover.
+One that starts early can exceed the hull slightly, which the two reserves and `_wary_speed` cover.
 """
 
 from typing import NamedTuple
@@ -27,12 +27,12 @@ _REGULAR, _SINGULAR_SPEED = 0.25, 0.2
 class Limits(Settings):
     """The makers publish no acceleration or jerk limits; these are ours."""
 
-    speed_share: float = Field(0.75, gt=0, le=1)
+    speed_share: float = Field(default=0.75, gt=0, le=1)
     """Of each motor's rated speed."""
-    arm_acceleration: float = Field(10.0, gt=0, le=15)
-    arm_jerk: float = Field(1200.0, gt=0, le=2000)
-    hand_acceleration: float = Field(30.0, gt=0, le=60)
-    hand_jerk: float = Field(3600.0, gt=0, le=8000)
+    arm_acceleration: float = Field(default=10.0, gt=0, le=15)
+    arm_jerk: float = Field(default=1200.0, gt=0, le=2000)
+    hand_acceleration: float = Field(default=30.0, gt=0, le=60)
+    hand_jerk: float = Field(default=3600.0, gt=0, le=8000)
 
     @property
     def speed(self) -> np.ndarray:
@@ -85,7 +85,7 @@ class MotionFilter:
         slowing = clip(regularity(point) / _REGULAR, _SINGULAR_SPEED, 1.0) * pace
         speed = like(self._speed, target) + 0 * point
         speed = join(speed[..., :6] * slowing, speed[..., 6:])
-        wanted = clip(wanted, self._closing_speed(low - point), self._closing_speed(high - point))
+        wanted = clip(wanted, self._wary_speed(low - point), self._wary_speed(high - point))
         return self._piece(motion, velocity, clip(wanted, -speed, speed))
 
     def brake(self, motion: Motion) -> Motion:
@@ -115,6 +115,12 @@ class MotionFilter:
         units = xp.abs(distance) / (change * self.period)
         periods = xp.floor((xp.sqrt(1 + 8 * units) + 1) / 2)
         return xp.sign(distance) * change * (units / periods + (periods - 1) / 2)
+
+    def _wary_speed(self, distance: Array) -> Array:
+        """Towards a position limit. Early knots delay braking, so this plans on half of it, two periods late."""
+        xp = namespace(distance)
+        change = like(self._change, distance)
+        return xp.sign(distance) * (xp.sqrt(change * (change + xp.abs(distance) / self.period)) - change)
 
     def _piece(self, motion: Motion, velocity: Array, wanted: Array) -> Motion:
         acceleration = clip(wanted - velocity, -self._change, self._change) / self.period

@@ -22,7 +22,7 @@ class MujocoBackend:
         self._batch = Batch(model, count, nthread=min(count, len(os.sched_getaffinity(0))))
         self._qpos, self._qvel, self._ctrl = (self._batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
         self._sensors, self._efforts = self._batch.bind("sensordata"), self._batch.bind("qfrc_actuator")
-        self._parts = [model.body(part).id for part in PARTS]
+        self._parts = np.array([model.body(part).id for part in PARTS])
         self._push = self._batch.bind("xfrc_applied")[:, self._parts[0]]
         self._joints = joint_columns(model)
         self._object = model.joint("object").qposadr[0]

@@ -72,10 +72,12 @@ def shove(item: HingedObject, variation: Variation, slide: np.ndarray) -> np.nda
     The force acts at the object's foot, so that it slides and does not tip. The torque is about its middle.
     """
     distance = np.linalg.norm(slide, axis=-1, keepdims=True)
-    braking = (SUPPORT_FRICTION * variation.object_friction * -GRAVITY[2])[:, None]
+    direction, gravity = slide / (distance + 1e-9), GRAVITY + variation.gravity
+    braking = (SUPPORT_FRICTION * variation.object_friction * -gravity[:, 2] - (gravity * direction).sum(-1))[:, None]
+    braking = np.maximum(braking, 0.1)
     # distance = a T^2 / 2 + (a T)^2 / (2 braking), solved for the net acceleration a
     acceleration = braking / 2 * (np.sqrt(1 + 8 * distance / (braking * PUSH_S**2)) - 1)
-    force = item.mass * variation.object_mass[:, None] * (acceleration + braking) * slide / (distance + 1e-9)
+    force = item.mass * variation.object_mass[:, None] * (acceleration + braking) * direction
     return np.column_stack([force, np.cross([0.0, 0.0, -item.bottom.bounds[1, 2] / 2], force)])
 
 

@@ -21,9 +21,9 @@ class Summary(BaseModel):
 
     def __str__(self) -> str:
         return (
-            f"{self.name}: {self.duration_s:g} s; a {self.mass_kg:g} kg object, {100 * self.longest_dimension_m:.0f} cm "
-            f"long, is lifted {100 * self.lift_m:.0f} cm and opened {self.hinge_travel_deg:.0f} degrees\n"
-            f"  {', '.join(self.stages) or 'the goal never moves'}; doing nothing scores {self.idle_completion_rate:.0%}"
+            f"{self.name}: {self.duration_s:g} s, {self.mass_kg:g} kg, {100 * self.longest_dimension_m:.0f} cm long, "
+            f"lifted {100 * self.lift_m:.0f} cm, opened {self.hinge_travel_deg:.0f} degrees\n"
+            f"  {', '.join(self.stages) or 'no motion'}; doing nothing scores {self.idle_completion_rate:.0%}"
         )
 
 

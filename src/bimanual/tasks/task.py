@@ -84,16 +84,21 @@ def load_task(name: str | Path) -> Task:
         raise InputError(f"'{name}' is neither a file nor a built-in task. {suggest(str(name), builtin_tasks())}")
     file = read_yaml(path, TaskFile)
     item = load_object(_find_object(file.object, path))
-    times, states = [0.0], [item.rest]
+    times, states, rpy_deg = [0.0], [item.rest], np.zeros(3)
     for index, keypose in enumerate(file.keyposes):
         state = states[-1].copy()
         if keypose.position is not None:
             state[:3] = keypose.position
         if keypose.rpy_deg is not None:
+            if np.abs(keypose.rpy_deg - rpy_deg).max() >= 180:  # slerp would take the other way round
+                raise InputError(
+                    f"{path}: keyposes[{index}].rpy_deg is half a turn or more from the last one. Add a keypose."
+                )
+            rpy_deg = np.array(keypose.rpy_deg)
             state[3:7] = geometry.from_rpy(np.radians(keypose.rpy_deg))
         if keypose.hinge_deg is not None:
             state[7] = np.radians(keypose.hinge_deg)
-        if fault := _fault(item, keypose, state, states[-1]):
+        if fault := _fault(item, keypose, state):
             raise InputError(f"{path}: keyposes[{index}].{fault}")
         if keypose.t > 0:
             times.append(keypose.t)
@@ -110,7 +115,7 @@ def _find_object(name: str, task_path: Path) -> Path:
     return path
 
 
-def _fault(item: HingedObject, keypose: Keypose, state: np.ndarray, before: np.ndarray) -> str:
+def _fault(item: HingedObject, keypose: Keypose, state: np.ndarray) -> str:
     low, high = np.degrees(item.hinge_limits)
     if keypose.t == 0 and not np.allclose(state, item.rest):
         return "t is 0, when the object is still at rest. Give this pose a later time."
@@ -120,6 +125,4 @@ def _fault(item: HingedObject, keypose: Keypose, state: np.ndarray, before: np.n
         return f"position is {state[:3].tolist()}, over {MAX_TRAVEL_M} m from rest. Positions are in metres."
     if state[2] < -1e-3:
         return f"position is {state[:3].tolist()}, below the surface that the object stands on. z is up."
-    if np.linalg.norm(geometry.turn(before[3:7], state[3:7])) > np.pi - 1e-3:
-        return "rpy_deg is half a turn from the keypose before, so its direction is open. Add a keypose between them."
     return ""

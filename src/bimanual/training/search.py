@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -58,9 +59,11 @@ def search(
     pauses = np.diff(edges)[::2]
     slots = [_Slot(stage, before, after) for stage, before, after in zip(found, pauses, pauses[1:], strict=False)]
     searcher = _Searcher(cell, task, control, settings, np.random.default_rng([seed, 1]))
-    holds = []
-    for index, slot in enumerate(slots):
-        holds.append(searcher.solve(slot, lambda share, text, done=index: report((done + share) / len(slots), text)))  # type: ignore[misc]
+
+    def progress(done: int, share: float, text: str) -> None:
+        report((done + share) / len(slots), text)
+
+    holds = [searcher.solve(slot, partial(progress, index)) for index, slot in enumerate(slots)]
     return searcher.assemble(slots, holds)
 
 
@@ -86,8 +89,7 @@ class _Searcher:
             if index < settings.proposal_rounds:
                 holds = self._feasible(slot, lambda count: self.rng.uniform(size=(count, len(RANGES))))
             else:
-                spread = 0.7 * elites.std(0) + 0.03
-                fresh = self._feasible(slot, lambda count, s=spread, e=elites: self._near(e, s, count))  # type: ignore[misc]
+                fresh = self._feasible(slot, partial(self._near, elites))
                 holds = np.concatenate([elites, fresh[len(elites) :]])
                 elites, elite_costs = elites[:0], elite_costs[:0]  # scored anew, so that luck does not last
             costs, completions = self._score(slot, holds)
@@ -128,8 +130,9 @@ class _Searcher:
         paths = self.builder.paths(slot.stage, holds, times)
         return standing_off(paths, slot.stage, times, slot.before, slot.after), paths.hands
 
-    def _near(self, elites: np.ndarray, spread: np.ndarray, count: int) -> np.ndarray:
+    def _near(self, elites: np.ndarray, count: int) -> np.ndarray:
         """Around the better elites, drawn halfway to their mean."""
+        spread = 0.7 * elites.std(0) + 0.03
         parents = elites[np.minimum(*self.rng.integers(len(elites), size=(2, count)))]
         return np.clip((parents + elites.mean(0)) / 2 + spread * self.rng.normal(size=parents.shape), 0, 1)
 

@@ -10,38 +10,38 @@ from bimanual.policies.action import Control
 
 
 class SearchSettings(Settings):
-    candidates: int = Field(30, ge=4)
-    copies: int = Field(4, ge=1)
+    candidates: int = Field(default=30, ge=4)
+    copies: int = Field(default=4, ge=1)
     """Randomised worlds that each candidate is scored in."""
-    proposal_rounds: int = Field(6, ge=1)
-    rounds: int = Field(16, ge=0)
+    proposal_rounds: int = Field(default=6, ge=1)
+    rounds: int = Field(default=16, ge=0)
 
 
 class TeacherSettings(Settings):
-    steps: int = Field(1_400_000, ge=1)
-    validations: int = Field(4, ge=1)
-    worlds: int = Field(128, ge=4)
-    horizon: int = Field(32, ge=1)
+    steps: int = Field(default=1_400_000, ge=1)
+    validations: int = Field(default=4, ge=1)
+    worlds: int = Field(default=128, ge=4)
+    horizon: int = Field(default=32, ge=1)
     hidden: tuple[int, ...] = (128, 128)
     inputs: Literal["relative", "raw"] = "relative"
     """Whether a fixed first layer makes the observation relative to the goal and the plan."""
     actions: Literal["synergies", "all"] = "synergies"
-    epochs: int = Field(5, ge=1)
-    minibatches: int = Field(4, ge=1)
-    learning_rate: float = Field(1e-3, gt=0)
-    clip: float = Field(0.2, gt=0)
-    gamma: float = Field(0.97, gt=0, lt=1)
-    lam: float = Field(0.85, ge=0, le=1)
-    noise: float = Field(0.2, gt=0)
-    kl: float = Field(0.03, gt=0)
+    epochs: int = Field(default=5, ge=1)
+    minibatches: int = Field(default=4, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    clip: float = Field(default=0.2, gt=0)
+    gamma: float = Field(default=0.97, gt=0, lt=1)
+    lam: float = Field(default=0.85, ge=0, le=1)
+    noise: float = Field(default=0.2, gt=0)
+    kl: float = Field(default=0.03, gt=0)
     reward_weights: tuple[float, float, float] = (10.0, 12.0, 5.0)
     """On the position, rotation and hinge errors."""
 
 
 class StudentSettings(Settings):
-    rounds: int = Field(6, ge=1)
-    steps_per_round: int = Field(40_000, ge=1)
-    updates_per_round: int = Field(1500, ge=1)
+    rounds: int = Field(default=6, ge=1)
+    steps_per_round: int = Field(default=40_000, ge=1)
+    updates_per_round: int = Field(default=1500, ge=1)
     hidden: tuple[int, ...] = (256, 256)
 
 
@@ -50,7 +50,7 @@ class TrainingSettings(Settings):
     search: SearchSettings = SearchSettings()
     teacher: TeacherSettings = TeacherSettings()
     student: StudentSettings = StudentSettings()
-    validation_trials: int = Field(96, ge=2)
+    validation_trials: int = Field(default=96, ge=2)
 
 
 PRESETS = {

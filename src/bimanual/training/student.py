@@ -4,6 +4,7 @@ import copy
 import logging
 import warnings
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,7 +65,7 @@ class Student(nn.Module):
         assert program is not None
         model = program.model_proto
         # The exporter notes a stack trace, with this machine's paths, on everything.
-        graph = model.graph
+        graph: Any = model.graph
         for entry in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
             del entry.metadata_props[:]
         return model.SerializeToString()

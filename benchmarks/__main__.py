@@ -1,0 +1,33 @@
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from benchmarks import faults, real_time, speed, trials
+from tests.rig import leave_the_network
+
+BENCHMARKS = {
+    "main": trials.main_job,
+    "feedback": trials.feedback,
+    "injected": trials.injected,
+    "delays": trials.delays,
+    "training": trials.training,
+    "tracker": speed.tracker,
+    "simulator": speed.simulator,
+    "commands": speed.commands,
+    "faults": faults.every_fault,
+    "real_cell": real_time.real_cell,
+    "60hz": real_time.sixty_hertz,
+    "soak": real_time.soak,
+}
+
+names = sys.argv[1:] or list(BENCHMARKS)
+if unknown := set(names) - set(BENCHMARKS):
+    sys.exit(f"No benchmark is named {unknown.pop()}. Use: {', '.join(BENCHMARKS)}.")
+leave_the_network()
+for name in names:
+    with tempfile.TemporaryDirectory() as folder:
+        print(name, json.dumps(BENCHMARKS[name](Path(folder)), indent=1), flush=True)

@@ -1,0 +1,88 @@
+"""What the policy achieves, through the whole graph in lockstep unless a figure says `batched`."""
+
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import SEED, Figures
+from bimanual.cell.config import load_cell
+from bimanual.policies.bundle import load_bundle
+from bimanual.sim_bridge.score import blind, run_trials, student
+from bimanual.sim_bridge.setups import trial_setup
+from tests.rig import write_cell
+from tests.rig.harness import bimanual_json
+
+
+def summary(report: Figures) -> Figures:
+    failed = [trial for trial in report["trials"] if min(trial["completion"], trial["true_completion"]) < 1]
+    gaps = [abs(trial["completion"] - trial["true_completion"]) for trial in failed]
+    keys = "completion_rate", "completion_interval", "true_completion_rate", "idle_completion_rate", "successes"
+    return {key: report[key] for key in (*keys, "suspect_cameras")} | {
+        "trials": len(report["trials"]),
+        "true_successes": sum(trial["true_completion"] == 1 for trial in report["trials"]),
+        "measured_minus_true_on_failures": {"mean": np.mean(gaps), "worst": max(gaps)} if gaps else None,
+        "stop_reasons": Counter(trial["stop_reason"] for trial in report["trials"]),
+    }
+
+
+def evaluate(out: Path, *options: object, trials: int = 20) -> Figures:
+    began = time.monotonic()
+    report = bimanual_json("evaluate", "--trials", trials, "--seed", SEED, "--out", out, *options, timeout=3600)
+    delays = [trial["detection_delay_s"] for trial in report["trials"] if trial["detection_delay_s"] is not None]
+    return summary(report) | {
+        "seconds": round(time.monotonic() - began),
+        "worst_detection_delay_s": max(delays, default=None),
+        "true_completions": sorted(
+            round(trial["true_completion"], 3) for trial in report["trials"] if trial["true_completion"] < 1
+        ),
+    }
+
+
+def main_job(folder: Path) -> Figures:
+    batched = bimanual_json("score", "box", "--trials", 500, "--seed", SEED)
+    return {"graph": evaluate(folder), "batched": summary(batched)}
+
+
+def feedback(folder: Path) -> Figures:
+    """The same 100 set-ups and nudges for each. The batched runs use the graph's 2 ms physics step."""
+    cell, bundle = load_cell(), load_bundle("box")
+    failures = {}
+    for name, actor, fault in (
+        ("plan, no nudge", blind, None),
+        ("plan", blind, "nudge"),
+        ("student", student(bundle), "nudge"),
+    ):
+        setups = [trial_setup(bundle.task, SEED, index, fault) for index in range(100)]
+        results = run_trials(cell, bundle.pilot(cell), actor, setups, SEED, physics_hz=500)
+        failures[name] = Counter(
+            f"second {int(t.completion * bundle.plan.duration)}" for t in results if t.completion < 1
+        )
+    return {
+        "batched_failures": {name: {"total": seconds.total(), **seconds} for name, seconds in failures.items()},
+        "graph": evaluate(folder, "--inject", "nudge", trials=100),
+    }
+
+
+def injected(folder: Path) -> Figures:
+    return {fault: evaluate(folder / fault, "--inject", fault) for fault in ("drop", "camera-loss", "bad-pose")}
+
+
+def delays(folder: Path) -> Figures:
+    cell = write_cell(folder / "cell.yaml", timing={"camera_rate_hz": 15, "camera_delay_s": 0.1, "arm_delay_s": 0.03})
+    return evaluate(folder / "run", "--cell", cell)
+
+
+def training(folder: Path) -> Figures:
+    """From nothing, with another seed than the shipped bundle's."""
+    began = time.monotonic()
+    result = bimanual_json("train", "box", "--out", folder / "box", "--seed", 1, timeout=3600)
+    minutes = round((time.monotonic() - began) / 60, 1)
+    nudged = bimanual_json("score", folder / "box", "--seed", SEED, "--inject", "nudge")
+    return {
+        "minutes": minutes,
+        "validation": result["validation_completion"],
+        "graph": evaluate(folder / "run", "--policy", folder / "box"),
+        "batched_nudged": summary(nudged),
+    }

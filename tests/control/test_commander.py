@@ -1,0 +1,227 @@
+"""The command node's logic on a clock of the test's own, with the faults that users of real cells report."""
+
+import numpy as np
+import pytest
+
+from bimanual import geometry
+from bimanual.cell.robots import JOINTS_TO_MOTORS, MOTORS_TO_JOINTS
+from bimanual.control.commander import Commander
+from bimanual.control.drivers import JointReader, hand_joint_targets
+from bimanual.control.messages import Directive, Stop
+from bimanual.files import RefusedError
+from bimanual.perception.fusion import Fused, Sighting
+from bimanual.policies.action import Control
+from tests.control.test_stream import assert_within_limits
+
+STEP = 0.002
+
+
+class Bench:
+    """Ideal robots and healthy peers. A test silences or corrupts one of them."""
+
+    def __init__(self, cell, dry_run=False):
+        self.commander, self.now, self.ticks = Commander(cell, Control(), dry_run), 100.0, 0
+        self.watchdog = self.commander.watchdog
+        self.joints = np.concatenate([cell.home, np.full((2, 24), 0.1)], axis=1)
+        self.target, self.phase, self.silent, self.sent = None, "wait", set(), ([], [])
+        self.stamp_offset = self.effort = self.force = 0.0
+        self.follows = self.sees = True
+        for pendant in self.watchdog.pendants:
+            pendant.program_running, pendant.speed_percent = True, 100.0
+        self.run(0.05)
+
+    def run(self, seconds):
+        for _ in range(round(seconds / STEP)):
+            self.now, self.ticks = self.now + STEP, self.ticks + 1
+            self._sense()
+            if self.ticks % 17 == 1:
+                self._tick()
+            self.commander.watch(self.now)
+            for side, motors in enumerate(self.commander.sample(self.now, STEP)):
+                if motors is not None:
+                    self.sent[side].append(motors)
+                    self.joints[side] = motors @ MOTORS_TO_JOINTS if self.follows else self.joints[side]
+
+    def _sense(self):
+        joints, stamp = self.watchdog.joints, self.now + self.stamp_offset
+        for side in range(2):
+            self.watchdog.on_force(self.now, side, (0.0, 0.0, 30.0 + self.force))
+            for name, reader, values in (
+                ("arm", joints.arms[side], self.joints[side, :6]),
+                ("hand", joints.hands[side], self.joints[side, 6:]),
+            ):
+                if name not in self.silent:
+                    reader.update(self.now, stamp, reader.names, values, [self.effort] * len(values))
+
+    def _tick(self):
+        now = self.now
+        if "evaluator" not in self.silent:
+            self.watchdog.directive = Directive(stamp=now, phase=self.phase)
+        if "fusion" not in self.silent:
+            seen = Sighting(stamp=now, state=[*geometry.IDENTITY, 0]) if self.sees else None
+            self.watchdog.on_fused(Fused(stamp=now, pose=seen, consensus=seen, verdicts={"a": "accepted"}))
+        if self.target is not None:
+            self.target = self.target + np.outer([-1, 1], np.eye(26)[0]) * 0.015 + np.eye(26)[9] * 0.01
+        if "policy" not in self.silent:
+            self.commander.on_target(now, now, self.target)
+
+    def start(self):
+        self.commander.arm(self.now)
+        self.phase, self.target = "run", self.joints @ JOINTS_TO_MOTORS
+        self.run(0.4)
+        assert self.commander.state == "running"
+        return self
+
+    @property
+    def stop(self):
+        return self.commander.status(self.now).stop
+
+
+@pytest.fixture
+def bench(cell):
+    return Bench(cell)
+
+
+def test_nothing_is_sent_before_arming_and_the_first_command_is_the_measured_pose(bench):
+    measured = bench.joints @ JOINTS_TO_MOTORS
+    bench.target = measured + 0.1
+    bench.run(0.2)
+    assert bench.sent == ([], [])
+    bench.commander.arm(bench.now)
+    bench.run(0.2)
+    assert bench.commander.state == "armed"
+    assert (np.array(bench.sent[0]) == measured[0]).all() and (np.array(bench.sent[1]) == measured[1]).all()
+
+
+FAULTS = {
+    "silent arm": (lambda b: b.silent.add("arm"), "stale joints", 0.1),
+    "silent hand": (lambda b: b.silent.add("hand"), "stale joints", 0.1),
+    "stamps in the future": (lambda b: setattr(b, "stamp_offset", 5.0), "stale joints", 0.1),
+    "stamps going backwards": (lambda b: setattr(b, "stamp_offset", -5.0), "stale joints", 0.1),
+    "silent policy": (lambda b: b.silent.add("policy"), "stale policy", 0.1),
+    "silent fusion": (lambda b: b.silent.add("fusion"), "stale poses", 0.31),
+    "silent evaluator": (lambda b: b.silent.add("evaluator"), "dead evaluator", 0.51),
+    "lost object": (lambda b: setattr(b, "sees", False), "lost object", 0.3),
+    "NaN target": (lambda b: b.target.__setitem__((0, 7), np.nan), "NaN", 0.04),
+    "NaN joint": (lambda b: (setattr(b, "follows", False), b.joints.__setitem__((1, 2), np.nan)), "NaN", 0.01),
+    "stuck arms": (lambda b: setattr(b, "follows", False), "tracking error", 0.3),
+    "leaping target": (lambda b: b.target.__setitem__((0, 4), 1.0), "tracking error", 0.04),
+    "wrist force": (lambda b: setattr(b, "force", 101.0), "wrist force", 0.01),
+    "joint effort": (lambda b: setattr(b, "effort", -50.0), "joint effort", 0.05),
+    "second publisher": (lambda b: setattr(b.watchdog, "rival", "someone"), "second publisher", 0.01),
+    "stop service": (lambda b: b.commander.stop(b.now, Stop(cause="stop requested")), "stop requested", 0.01),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_brakes_both_arms_keeps_the_grip_and_stays(bench, name):
+    inject, cause, within_s = FAULTS[name]
+    before, grip = bench.start().now, bench.sent[0][-1][9]
+    inject(bench)
+    bench.run(1.0)
+    assert bench.stop.cause == cause and bench.stop.stamp - before <= within_s
+    sent = np.stack(bench.sent, axis=1)
+    assert_within_limits(sent)
+    assert np.abs(sent[-1] - sent[-2]).max() < 1e-7
+    assert grip <= sent[-1, 0, 9] < grip + 0.2
+    # With everything well again, nothing moves until it is cleared, and not even then.
+    bench.silent, bench.stamp_offset, bench.force, bench.effort, bench.sees, bench.watchdog.rival = (
+        set(),
+        0,
+        0,
+        0,
+        True,
+        "",
+    )
+    bench.joints = sent[-1] @ MOTORS_TO_JOINTS
+    bench.run(0.3)
+    with pytest.raises(RefusedError, match="bimanual clear"):
+        bench.commander.arm(bench.now)
+    bench.commander.clear()
+    bench.run(0.3)
+    with pytest.raises(RefusedError, match="still being asked"):
+        bench.commander.arm(bench.now)
+    assert len(bench.sent[0]) == len(sent)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [
+        ("program_running", False, "paused program"),
+        ("speed_percent", 0.0, "paused program"),
+        ("robot_mode", 5, "paused program"),
+        ("safety_mode", 3, "protective stop"),
+    ],
+)
+def test_pause_jog_resume_sends_the_paused_arm_no_old_target(bench, field, value, cause):
+    pendant, count = bench.start().watchdog.pendants[0], len(bench.sent[0])
+    healthy = getattr(pendant, field)
+    setattr(pendant, field, value)
+    bench.run(0.01)
+    bench.joints[0, 1] -= 0.2
+    setattr(pendant, field, healthy)
+    bench.phase, bench.target = "wait", None
+    bench.run(0.5)
+    assert bench.stop.cause == cause and len(bench.sent[0]) == count < len(bench.sent[1])
+    bench.commander.clear()
+    bench.commander.arm(bench.now)
+    jogged = bench.joints[0, :6].copy()
+    bench.run(STEP)
+    assert (bench.sent[0][-1][:6] == jogged).all()
+
+
+def test_after_its_own_stall_it_latches_and_sends_nothing(bench):
+    count = len(bench.start().sent[0])
+    bench.now += 0.1
+    bench.run(0.5)
+    assert bench.stop.cause == "stalled" and len(bench.sent[0]) == count
+
+
+def test_a_collision_ahead_stops_it(bench):
+    bench.commander.arm(bench.now)
+    bench.phase = "move"
+    for _ in range(100):
+        bench.target = bench.joints @ JOINTS_TO_MOTORS + np.outer([1, -1], np.eye(26)[0]) * 0.2
+        bench.run(0.034)
+    assert bench.stop.cause == "collision ahead" and "right_" in bench.stop.detail and "left_" in bench.stop.detail
+
+
+def test_arming_again_keeps_a_squeeze(bench):
+    bench.start()
+    bench.follows, bench.phase, bench.target = False, "wait", None
+    bench.joints[:, 9] -= 0.3  # the object holds the fingers back
+    bench.commander.disarm()
+    bench.run(0.5)
+    squeeze = bench.sent[0][-1][9]
+    bench.commander.arm(bench.now)
+    bench.run(0.1)
+    assert bench.sent[0][-1][9] == squeeze
+
+
+def test_a_dry_run_sends_nothing(cell):
+    bench = Bench(cell, dry_run=True).start()
+    bench.run(3.0)
+    assert bench.sent == ([], []) and bench.commander.state == "running"
+
+
+def test_the_cells_speed_and_the_slider_limit_the_arms(cell):
+    bench = Bench(cell.model_copy(update={"speed": 0.25}))
+    bench.watchdog.pendants[1].speed_percent = 50.0
+    speed = np.abs(np.diff(bench.start().sent[0], axis=0))[:, 0].max() / STEP
+    assert speed == pytest.approx(0.125 * Control().limits.speed[0], rel=0.05)
+
+
+def test_joints_are_read_by_name_from_shuffled_partial_and_unborn_messages():
+    reader = JointReader("arm", ["a", "b", "c"])
+    assert not reader.update(1.0, 1.0, ["a", "b", "c"], [0, 0, 0], [])
+    assert "never been heard" in reader.fault(1.0, 0.1).detail
+    reader.update(1.0, 1.0, ["c", "gripper", "a"], [3, 9, 1], [np.nan] * 3)
+    assert reader.fault(1.0, 0.1).detail.startswith("b ")
+    reader.update(1.0, 1.0, ["b"], [2], [])
+    assert reader.fault(1.0, 0.1) is None and reader.positions.tolist() == [1, 2, 3]
+
+
+def test_a_coupled_finger_gets_j1_no_larger_than_j2():
+    motors = np.zeros(26)
+    motors[10] = 2.0  # FFJ0
+    assert hand_joint_targets(motors)[4:6].tolist() == [1.0, 1.0]

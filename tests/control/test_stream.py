@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+from bimanual.cell.collision import CollisionModel
+from bimanual.cell.config import Box
+from bimanual.cell.robots import MOTOR_LIMITS
+from bimanual.control.stream import RATE_HZ, Stream
+from bimanual.policies.motion import Limits, MotionFilter
+
+LIMITS = Limits()
+
+
+def home(cell):
+    return np.concatenate([cell.home, np.full((2, 20), 0.1)], axis=1)
+
+
+def assert_within_limits(samples):
+    assert (samples >= MOTOR_LIMITS[0]).all() and (samples <= MOTOR_LIMITS[1]).all()
+    for order, limit in enumerate((LIMITS.speed, LIMITS.acceleration, LIMITS.jerk), start=1):
+        assert (np.abs(np.diff(samples, order, axis=0)) * RATE_HZ**order <= limit * (1 + 1e-6)).all(), order
+
+
+class NoObstacles:
+    def first_hit(self, path):
+        return ""
+
+
+def wild_samples(stream, rng, rate_hz, targets):
+    """Leaps, dithering and rams, at uneven times and paces, with sudden stops. A refusal does not end the attack."""
+    samples, refusals, aim = [stream.position], 0, stream.position
+    for _ in range(targets):
+        if rng.random() < 0.03:
+            aim = stream.position + rng.normal(0, rng.choice([0.3, 2.0, 50.0]), aim.shape)
+        target = aim + rng.normal(0, rng.choice([0.0, 0.0, 0.05, 1.0]), aim.shape)
+        if rng.random() < 0.01:
+            stream.brake()
+        else:
+            refusals += bool(stream.follow(target, rng.choice([1.0, 1.0, 1.0, 1.0, 1.0, 0.3])))
+        count = round(RATE_HZ / rate_hz) if rng.random() < 0.6 else rng.integers(1, 30)
+        samples += [stream.sample(1 / RATE_HZ) for _ in range(count)]
+    return np.array(samples), refusals
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_sequence_of_targets_breaks_a_limit(cell, seed):
+    rate_hz = (30, 60)[seed % 2]
+    stream = Stream(MotionFilter(LIMITS, 1 / rate_hz), NoObstacles(), home(cell))
+    samples = wild_samples(stream, np.random.default_rng(seed), rate_hz, 3000)[0]
+    assert_within_limits(samples)
+    assert (np.abs(np.diff(samples, axis=0)).max(0) * RATE_HZ > 0.9 * LIMITS.speed)[:, :6].all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_sequence_of_targets_gets_a_collision_through(cell, seed):
+    rate_hz = (30, 60)[seed % 2]
+    cell = cell.model_copy(update={"keep_out": {"sheet": Box(position=(-0.5, 0, 0.95), size=(2, 2, 0.002))}})
+    stream = Stream(MotionFilter(LIMITS, 1 / rate_hz), CollisionModel(cell), home(cell))
+    samples, refusals = wild_samples(stream, np.random.default_rng(seed), rate_hz, 1000)
+    judge = CollisionModel(cell, margin=0.05)
+    closest = min(judge.nearest(sample)[0] for sample in samples)
+    assert refusals > 10 and 0.003 < closest < 0.03
+    assert_within_limits(samples)
+
+
+def test_a_steady_target_is_followed_two_periods_late_and_then_held(cell):
+    stream, step = Stream(MotionFilter(LIMITS, 1 / 30), NoObstacles(), home(cell)), np.zeros((2, 26))
+    step[:, 0] = 0.02
+    for tick in range(1, 41):
+        stream.follow(home(cell) + tick * step, 1.0)
+        position = stream.sample(1 / 30)
+    assert position == pytest.approx(home(cell) + 39 * step, abs=1e-9)
+    for _ in range(10):
+        stream.sample(1 / 30)
+    assert not stream.moving
+
+
+def test_an_arm_slows_near_a_singularity(cell):
+    def top_speed(wrist_2):
+        start = home(cell)
+        start[:, 4] = wrist_2
+        stream = Stream(MotionFilter(LIMITS, 1 / 30), NoObstacles(), start)
+        path = [(stream.follow(start + 3 * np.eye(26)[0], 1.0), stream.sample(1 / 30))[1] for _ in range(20)]
+        return np.diff(path, axis=0).max() * 30
+
+    assert top_speed(-0.02) == pytest.approx(0.2 * top_speed(-1.2), rel=0.01)

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from bimanual import geometry
+from bimanual.perception.fusion import MAX_HOLD_S, Estimate, Fusion, admissible
+
+NAMES = ["a", "b", "c", "d"]
+
+
+def estimate(x=0.0, yaw=0.0, hinge=0.0, stamp=10.0, sign=1, confidence=1.0, hinge_confidence=1.0):
+    pose = geometry.pose_of([x, 0, 0], [0, 0, yaw]) * [1, 1, 1, sign, sign, sign, sign]
+    return Estimate(stamp=stamp, state=[*pose, hinge], confidence=confidence, hinge_confidence=hinge_confidence)
+
+
+def fuse(*estimates, now=10.0, fusion=None):
+    fusion = fusion or Fusion(NAMES, 1 / 30, 0.0)
+    return fusion.fuse(now, dict(zip(NAMES, estimates, strict=False)), lambda stamp: np.array(estimate().state))
+
+
+def test_poses_inside_the_gate_are_averaged_whatever_their_sign():
+    fused = fuse(estimate(0.01, 0.1), estimate(0.03, 0.2, sign=-1), estimate(0.051), estimate(yaw=0.51))
+    assert list(fused.verdicts.values()) == ["accepted", "accepted", "rejected", "rejected"]
+    assert geometry.to_planar(np.array(fused.pose.state)) == pytest.approx([0.02, 0, 0.15])
+
+
+def test_a_dropped_object_is_held_for_a_bounded_time_while_the_consensus_shows_it():
+    fusion = Fusion(NAMES, 1 / 30, 0.0)
+    good = fuse(estimate(), estimate(), fusion=fusion)
+    for now, expected in ((10.1, good.pose), (10 + MAX_HOLD_S + 0.01, None)):
+        fused = fuse(estimate(0.3, stamp=now), estimate(0.3, stamp=now), now=now, fusion=fusion)
+        assert fused.pose == expected
+        assert fused.consensus.state[0] == pytest.approx(0.3)
+
+
+def test_the_consensus_outvotes_one_camera_but_not_two():
+    assert fuse(estimate(), estimate(), estimate(0.2)).consensus.state[0] == 0
+    assert fuse(estimate(), estimate(), estimate(0.2), estimate(0.2)).consensus is None
+    assert fuse(estimate()).consensus is None
+
+
+def test_silent_late_and_unsure_cameras_are_left_out():
+    fused = fuse(estimate(0.01), estimate(0.04, stamp=9.9), estimate(0.04, confidence=0.2))
+    assert list(fused.verdicts.values()) == ["accepted", "stale", "unsure", "stale"]
+    assert fused.pose.state[0] == 0.01
+
+
+def test_poses_that_are_all_150_ms_late_are_used_with_their_own_stamp():
+    assert fuse(estimate(), estimate(), now=10.15).pose.stamp == 10.0
+    assert fuse(estimate(), estimate(), now=11.0).pose is None
+
+
+def test_the_hinge_comes_only_from_cameras_that_see_it():
+    blind = estimate(hinge=1.2, hinge_confidence=0.1)
+    assert fuse(estimate(hinge=0.2), blind).consensus.state[7] == pytest.approx(0.2)
+    assert fuse(blind, blind).consensus is None
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        estimate(0.01, stamp=9.9),  # out of order
+        estimate(0.01, stamp=15.0),  # from another clock
+        estimate(stamp=10.03),  # frozen, with a fresh stamp
+        estimate(np.nan, stamp=10.03),
+        estimate(0.01, stamp=10.03, sign=0),
+    ],
+)
+def test_a_bad_estimate_does_not_replace_the_previous_one(bad):
+    assert admissible(estimate(0.01, stamp=10.03), estimate(), now=10.04)
+    assert not admissible(bad, estimate(), now=10.04)
