@@ -88,6 +88,7 @@ class Guide:
             cautious = cautious or not session.armed or move == "release unseen"
             if cautious or move is None:
                 session.disarm()
+                move = self._next_move(released)  # from the measured pose now, not from the last command
             if session.status.stop:
                 self._confirm(f"Stopped: {session.status.stop}. Remove the cause, then press Enter to clear the stop.")
                 session.request("clear")
