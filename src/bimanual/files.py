@@ -1,8 +1,8 @@
 """Reading users' files into checked values, and writing files so that a kill never leaves half of one."""
 
 import difflib
-import typing
-from collections.abc import Iterator
+import reprlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,7 +53,7 @@ class Settings(BaseModel):
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def suggest(word: str, known: typing.Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them all."""
     choices = list(known)
     near = difflib.get_close_matches(word, choices, n=1)
@@ -104,7 +104,7 @@ def _describe(problem: Any) -> str:
         return f"{field} is missing. Add it."
     if problem["type"] == "value_error":
         return f"{field}: {problem['ctx']['error']}" if field else str(problem["ctx"]["error"])
-    return f"{field or 'the content'} is {problem['input']!r:.80}. {problem['msg']}."
+    return f"{field or 'the content'} is {reprlib.repr(problem['input'])}. {problem['msg']}."
 
 
 def require_version(version: int, newest: int) -> int:

@@ -170,9 +170,10 @@ def test_pause_jog_resume_sends_the_paused_arm_no_old_target(bench, field, value
     assert (bench.sent[0][-1][:6] == jogged).all()
 
 
-def test_after_its_own_stall_it_latches_and_sends_nothing(bench):
+@pytest.mark.parametrize("jump_s", [0.1, -60.0])
+def test_after_a_stall_or_a_jump_of_its_clock_it_latches_and_sends_nothing(bench, jump_s):
     count = len(bench.start().sent[0])
-    bench.now += 0.1
+    bench.now += jump_s
     bench.run(0.5)
     assert bench.stop.cause == "stalled" and len(bench.sent[0]) == count
 
@@ -219,6 +220,14 @@ def test_joints_are_read_by_name_from_shuffled_partial_and_unborn_messages():
     assert reader.fault(1.0, 0.1).detail.startswith("b ")
     reader.update(1.0, 1.0, ["b"], [2], [])
     assert reader.fault(1.0, 0.1) is None and reader.positions.tolist() == [1, 2, 3]
+
+
+def test_joints_from_before_the_clock_was_set_back_are_not_fresh():
+    reader = JointReader("arm", ["a"])
+    reader.update(100.0, 100.0, ["a"], [1], [])
+    assert reader.fault(40.0, 0.1).cause == "stale joints"
+    reader.update(40.0, 40.0, ["a"], [2], [])
+    assert reader.fault(40.0, 0.1) is None and reader.positions[0] == 2
 
 
 def test_a_coupled_finger_gets_j1_no_larger_than_j2():

@@ -4,7 +4,7 @@ from scipy.stats import binomtest
 
 from bimanual import geometry
 from bimanual.control.messages import Directive, Status, Stop, Truth
-from bimanual.evaluation.placement import placement
+from bimanual.evaluation.placement import is_down, placement
 from bimanual.evaluation.results import Report, Trial, describe_run
 from bimanual.evaluation.scorer import Scorer
 from bimanual.perception.fusion import Fused, Sighting
@@ -86,3 +86,8 @@ def test_the_interval_is_clopper_pearson_for_all_or_nothing_trials(bundle, succe
 def test_placement_says_what_to_do(task, position, rpy, advice):
     legal, text = placement(metric.placed(geometry.pose_of(position, rpy), task.item.rest), task.item)
     assert legal == (advice == "ready") and advice in text
+
+
+def test_the_hands_let_go_only_over_the_support_or_after_a_fall(cell):
+    positions = [0.05, 0, 0.005], [0, 0, 0.03], [0.15, 0, 0], [0.3, 0, -0.2]
+    assert [is_down(cell, geometry.pose_of(position)) for position in positions] == [True, False, False, True]

@@ -49,6 +49,11 @@ def test_poses_that_are_all_150_ms_late_are_used_with_their_own_stamp():
     assert fuse(estimate(), estimate(), now=11.0).pose is None
 
 
+def test_estimates_from_before_the_clock_was_set_back_are_stale_and_replaceable():
+    assert fuse(estimate(), estimate(), now=4.0).pose is None
+    assert admissible(estimate(0.01, stamp=4.0), estimate(), now=4.0)
+
+
 def test_the_hinge_comes_only_from_cameras_that_see_it():
     blind = estimate(hinge=1.2, hinge_confidence=0.1)
     assert fuse(estimate(hinge=0.2), blind).consensus.state[7] == pytest.approx(0.2)

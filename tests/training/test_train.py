@@ -11,11 +11,11 @@ from bimanual.training.teacher import Teacher
 from tests.rig.harness import Command, bimanual, bimanual_json, wait_for
 from tests.tasks.test_task import task_from
 
-TASK = "object: box\nkeyposes: [{t: 0.8}, {t: 1.6, position: [0, 0, 0.08]}]\n"
+TASK = "object: box\nkeyposes: [{t: 1}, {t: 2, position: [0, 0, 0.1]}, {t: 2.5}]\n"
 SETTINGS = """
-search: {candidates: 20, copies: 2, proposal_rounds: 4, rounds: 6}
+search: {candidates: 20, copies: 2, proposal_rounds: 8, rounds: 12}
 teacher: {steps: 20000, worlds: 32, validations: 4}
-student: {rounds: 2, steps_per_round: 3000, updates_per_round: 500}
+student: {rounds: 4, steps_per_round: 3000, updates_per_round: 800}
 validation_trials: 8
 """
 

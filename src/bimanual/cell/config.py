@@ -215,8 +215,9 @@ class Cell(Settings):
     @model_validator(mode="before")
     @classmethod
     def _full_speed_in_simulation(cls, block: Any) -> Any:
-        keys = {str(key).lower(): str(value).lower() for key, value in block.items()} if isinstance(block, dict) else {}
-        return {**block, "speed": 1.0} if keys.get("simulated") == "true" and "speed" not in keys else block
+        keys = {str(key).lower(): value for key, value in block.items()} if isinstance(block, dict) else {}
+        simulated = keys.get("simulated") in (True, "true", "True", "TRUE")
+        return {**block, "speed": 1.0} if simulated and "speed" not in keys else block
 
     @field_validator("version")
     @classmethod

@@ -57,7 +57,7 @@ def deploy(
     with graph.Running(processes) as running:
         known: list[graph.Process] = []
         while not signals:
-            time.sleep(0.1)
+            time.sleep(0.02)
             for process in [process for process in running.ended() if process not in known]:
                 known.append(process)
                 say(f"The {process.name} node has ended.")

@@ -31,7 +31,7 @@ class Commander:
         self._stream: Stream | None = None
         self._stop: Stop | None = None
         self._stops = 0
-        self._sampled = 0.0
+        self._sampled: float | None = None
         self._halted = [False, False]
         self._grip: tuple[np.ndarray, np.ndarray] | None = None
         """The last hand targets that were sent, and where the hands were then."""
@@ -64,7 +64,7 @@ class Commander:
         if names := self._guard.nearest(motors)[1]:
             raise RefusedError(f"{names} are too close. Jog them apart with the teach pendant.")
         watchdog.begin(now, motors)
-        self._stream, self._sampled, self._halted = Stream(self._filter, self._guard, motors), now, [False, False]
+        self._stream, self._sampled, self._halted = Stream(self._filter, self._guard, motors), None, [False, False]
         self.state = "armed"
 
     def disarm(self) -> None:
@@ -111,7 +111,7 @@ class Commander:
             self.stop(now, fault)
 
     def _notice_stall(self, now: float) -> None:
-        if self._stream and now - self._sampled > self._cell.safety.stall_s:
+        if self._stream and self._sampled and abs(now - self._sampled) > self._cell.safety.stall_s:
             # The arms halted at the last command. Carrying on, even to brake, would jolt them.
             self.stop(now, Stop(cause="stalled", detail=f"nothing was sent for {(now - self._sampled) * 1000:.0f} ms"))
             self._end_stream()
@@ -121,7 +121,7 @@ class Commander:
         self._notice_stall(now)
         if not self._stream:
             return [None, None]
-        motors, self._sampled = self._stream.sample(step), max(now, self._sampled)
+        motors, self._sampled = self._stream.sample(step), now
         self.watchdog.on_command(motors)
         for side, name in enumerate(SIDES):
             # A paused arm has stopped by itself, and would rush to any target that it found on resuming.

@@ -56,7 +56,7 @@ class JointReader:
             return False
         # A driver's first messages can be all zeros, before it has heard from the robot.
         unborn = len(ours) == len(self.names) and not values.any()
-        if unborn or self._ahead > CLOCK_SLACK_S or stamp < self._stamps[ours].max():
+        if unborn or self._ahead > CLOCK_SLACK_S or stamp < self._stamps[ours].max() <= now + CLOCK_SLACK_S:
             return False
         self.positions[ours], self._stamps[ours] = values, stamp
         if len(efforts) == len(names):
@@ -67,7 +67,7 @@ class JointReader:
         if now - self._nan_stamp < max_age:
             return Stop(cause="NaN", detail=f"in the joint positions of the {self.label}")
         age = now - self._stamps.min()
-        if age <= max_age:
+        if -CLOCK_SLACK_S <= age <= max_age:
             return None
         if self._ahead > CLOCK_SLACK_S:
             detail = f"stamps from the {self.label} are {self._ahead:.2f} s in the future; synchronise the clocks"

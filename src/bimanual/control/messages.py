@@ -62,8 +62,8 @@ class Directive(BaseModel):
         return geometry.from_planar(np.array(self.start or (0.0, 0.0, 0.0)))
 
 
-class Step(BaseModel):
-    """One tick of the policy node: what it read and what it asked for."""
+class Step(BaseModel, ser_json_inf_nan="constants"):
+    """One tick of the policy node: what it read and what it asked for, which may be NaN."""
 
     stamp: float
     directive_stamp: float | None = None

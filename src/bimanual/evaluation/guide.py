@@ -8,7 +8,7 @@ import numpy as np
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Route
 from bimanual.control.routes import Routes
-from bimanual.evaluation.placement import on_support, placement
+from bimanual.evaluation.placement import is_down, placement
 from bimanual.evaluation.results import Trial
 from bimanual.evaluation.session import SETTLE_S, Session, StoppedError
 from bimanual.files import AbortedError, RefusedError
@@ -112,7 +112,7 @@ class Guide:
             return None
         if released or not self._routes.could_hold(motors):
             return "home"
-        return "release unseen" if seen is None else "release" if on_support(seen) else "lower"
+        return "release unseen" if seen is None else "release" if is_down(self._cell, seen) else "lower"
 
     def _route(self, move: Move) -> list[Route]:
         motors, seen = self._session.motors, self._session.seen

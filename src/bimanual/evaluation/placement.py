@@ -3,14 +3,19 @@
 import numpy as np
 
 from bimanual import geometry
+from bimanual.cell.config import Cell
 from bimanual.tasks.metric import RESET_RADIUS_M, RESET_YAW_RAD
 from bimanual.tasks.objects import HingedObject
 
 _MAX_HEIGHT_M, _MAX_TILT_RAD, _MAX_HINGE_RAD = 0.012, 0.08, 0.1
+_FALLEN_M = 0.05
 
 
-def on_support(state: np.ndarray) -> bool:
-    return bool(state[2] <= _MAX_HEIGHT_M)
+def is_down(cell: Cell, state: np.ndarray) -> bool:
+    """Whether the object stands on its support, or has already fallen below it. Only then may the hands let go."""
+    stand = cell.support or cell.table
+    over = (np.abs(geometry.transform(geometry.invert(stand.pose), state[:3]))[:2] < np.divide(stand.size, 2)[:2]).all()
+    return bool(state[2] <= (_MAX_HEIGHT_M if over else -_FALLEN_M))
 
 
 def placement(state: np.ndarray | None, item: HingedObject) -> tuple[bool, str]:

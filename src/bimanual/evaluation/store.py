@@ -35,7 +35,7 @@ class RunFolder:
         RunFolder.check_free(path)
         make_folder(path / POLICY)
         make_folder(path / "trials")
-        for name in (bundle.MANIFEST, bundle.NETWORK, bundle.PLAN, bundle.TASK, bundle.OBJECT):
+        for name in bundle.FILES:
             shutil.copyfile(policy.folder / name, path / POLICY / name)
         write_text(path / CELL, cell.model_dump_json(indent=1))
         write_text(path / REPORT, Report(**run.model_dump()).model_dump_json(indent=1))

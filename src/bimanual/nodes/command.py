@@ -82,7 +82,7 @@ class Node:
             sample = commander.sample(port.now, 1 / RATE_HZ)
             for output, motors in zip(self._outputs, sample, strict=False):
                 if motors is not None:
-                    output.send([motors], HAND_EVERY / RATE_HZ, hands=tick % HAND_EVERY == 0 or not commander.active)
+                    output.send([motors], HAND_EVERY / RATE_HZ, hands=tick % HAND_EVERY == 0 or not commander.streaming)
             # Everything else comes after the send, so that it adds no jitter.
             if commander.streaming and sent_at:
                 self._periods.add(time.monotonic() - sent_at)

@@ -54,8 +54,10 @@ def admissible(estimate: Estimate, previous: Estimate | None, now: float) -> boo
     values = np.array([*estimate.state, estimate.confidence, estimate.hinge_confidence])
     if not np.isfinite(values).all() or abs(np.linalg.norm(values[3:7]) - 1) > 1e-2:
         return False
-    newer = previous is None or (estimate.stamp > previous.stamp and estimate.state != previous.state)
-    return newer and estimate.stamp <= now + CLOCK_SLACK_S
+    latest = now + CLOCK_SLACK_S
+    # The previous one lies in the future if this machine's clock was set back.
+    superseded = previous and (estimate.stamp <= previous.stamp <= latest or estimate.state == previous.state)
+    return not superseded and estimate.stamp <= latest
 
 
 class Fusion:
@@ -68,16 +70,16 @@ class Fusion:
 
     def fuse(self, now: float, estimates: dict[str, Estimate], desired: Callable[[float], np.ndarray] | None) -> Fused:
         """`estimates` is each camera's latest. Outside a trial nothing is `desired`, and the consensus gates."""
-        newest = max((estimate.stamp for estimate in estimates.values()), default=now)
+        newest = max((each.stamp for each in estimates.values() if each.stamp <= now + CLOCK_SLACK_S), default=now)
         oldest = max(now - self._max_age, newest - self._max_skew)
-        fresh = {name: estimate for name, estimate in estimates.items() if estimate.stamp >= oldest}
+        fresh = {name: estimate for name, estimate in estimates.items() if oldest <= estimate.stamp <= newest}
         sure = _completed({name: each for name, each in fresh.items() if each.confidence >= MIN_CONFIDENCE})
         consensus = _mean(_largest_group(list(sure.values())))
         centre = desired(newest) if desired else np.array(consensus.state) if consensus else None
         kept = {} if centre is None or not sure else _gate(sure, centre)
         if pose := _mean(list(kept.values())):
             self._held = now, pose
-        elif self._held and now - self._held[0] <= MAX_HOLD_S:
+        elif self._held and 0 <= now - self._held[0] <= MAX_HOLD_S:
             pose = self._held[1]
         verdicts: dict[str, Verdict] = {
             name: "accepted" if name in kept else "rejected" if name in sure else "unsure" if name in fresh else "stale"

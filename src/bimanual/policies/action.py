@@ -22,7 +22,7 @@ _HAND_MIDDLE, _HAND_SPAN = MOTOR_LIMITS[:, 6:].mean(0), np.ptp(MOTOR_LIMITS[:, 6
 class Control(Settings):
     """Everything between the network and the motors that a policy was trained with."""
 
-    rate_hz: float = Field(default=30.0, ge=10, le=120)
+    rate_hz: float = Field(default=30.0, ge=25, le=120)
     window_gap_s: float = Field(default=0.1, gt=0, le=1)
     """Between the ten samples of the goal and of the wrist plan."""
     max_shift_m: float = Field(default=0.04, gt=0, le=0.1)

@@ -23,7 +23,8 @@ from bimanual.tasks.task import Task, load_task
 
 BUNDLE_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")
-MANIFEST, NETWORK, PLAN, TASK, OBJECT = "manifest.json", "student.onnx", "plan.npz", "task.yaml", "object.urdf"
+FILES = "manifest.json", "student.onnx", "plan.npz", "task.yaml", "object.urdf"
+MANIFEST, NETWORK, PLAN, TASK, OBJECT = FILES
 _MAX_FILE_BYTES = 200_000_000
 _RETRAIN = "Restore the file, or train the bundle again with `bimanual train`."
 
@@ -117,9 +118,9 @@ def load_bundle(policy: str | Path) -> Bundle:
             f"policy '{policy}' is no built-in and no folder with a {MANIFEST}. {suggest(str(policy), shipped)}"
         )
     manifest, task = read_json(folder / MANIFEST, Manifest), load_task(folder / TASK)
-    files = {name: read_bytes(folder / name, _MAX_FILE_BYTES) for name in (MANIFEST, NETWORK, PLAN, TASK)}
+    files = {name: read_bytes(folder / name, _MAX_FILE_BYTES) for name in FILES}
     plan = read_plan(folder / PLAN, task, manifest.control)
-    digest = hashlib.sha256(b"".join(files.values()) + task.item.urdf).hexdigest()[:16]
+    digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:16]
     return Bundle(folder, manifest, task, plan, files[NETWORK], digest)
 
 

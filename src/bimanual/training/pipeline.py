@@ -3,9 +3,11 @@
 import fcntl
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ import torch
 from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
-from bimanual.files import InputError, make_folder, replacing, write_text
+from bimanual.files import InputError, make_folder, replacing
 from bimanual.policies import bundle, observation
 from bimanual.policies.pilot import Pilot
 from bimanual.sim_bridge.score import blind
@@ -31,12 +33,14 @@ CHECKPOINTS = "checkpoints"
 def train(
     cell: Cell, task: Task, settings: TrainingSettings, seed: int, out: Path, report: Callable[[str, float, str], None]
 ) -> bundle.Bundle:
-    work = _claim(out, cell, task, settings, seed)
-    with (work / "job.json").open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{out}: another `bimanual train` is writing here. Choose another --out.") from None
+    job_description = {
+        "task": task.file.model_dump(mode="json", exclude={"object"}),
+        "object": task.item.urdf.hex(),
+        "cell": cell.model_dump(mode="json"),
+        "settings": settings.model_dump(mode="json"),
+        "seed": seed,
+    }
+    with _checkpoints(out, job_description) as work:
         # The networks are small, and torch's idle threads would spin on the cores that physics needs.
         torch.set_num_threads(1)
         if not (work / bundle.PLAN).exists():
@@ -73,32 +77,31 @@ def train(
             },
         )
         bundle.save_bundle(out, manifest, task, plan, student.to_onnx(example))
-    trained = bundle.load_bundle(out.resolve())
-    trained.network()
-    shutil.rmtree(work)
+        trained = bundle.load_bundle(out.resolve())
+        trained.network()
     return trained
 
 
-def _claim(out: Path, cell: Cell, task: Task, settings: TrainingSettings, seed: int) -> Path:
-    """The checkpoint folder, if `out` is new or holds an unfinished run of this very job."""
+@contextmanager
+def _checkpoints(out: Path, job: dict[str, Any]) -> Iterator[Path]:
+    """The folder for them, if `out` is new or holds an unfinished run of this very job. It goes once that is done."""
     work = out / CHECKPOINTS
-    job = {
-        "task": task.file.model_dump(mode="json", exclude={"object"}),
-        "object": task.item.urdf.hex(),
-        "cell": cell.model_dump(mode="json"),
-        "settings": settings.model_dump(mode="json"),
-        "seed": seed,
-    }
-    if (work / "job.json").exists():
-        started = json.loads((work / "job.json").read_text())
-        if changed := [key for key in job if job[key] != started.get(key)]:
-            raise InputError(f"{out} holds an unfinished run with another {changed[0]}. Choose another --out.")
-        return work
-    if out.is_dir() and any(out.iterdir()):
+    record = work / "job.json"
+    if out.is_dir() and not record.exists() and any(path.is_file() for path in out.rglob("*")):
         raise InputError(f"{out} is not empty, and training would overwrite what is in it. Choose another --out.")
     make_folder(work)
-    write_text(work / "job.json", json.dumps(job))
-    return work
+    with record.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{out}: another `bimanual train` is writing here. Choose another --out.") from None
+        if not (work / bundle.PLAN).exists():  # nothing is lost if the job has changed
+            record.write_text(json.dumps(job))
+        started = json.loads(record.read_text())
+        if changed := [key for key in job if job[key] != started.get(key)]:
+            raise InputError(f"{out} holds an unfinished run with another {changed[0]}. Choose another --out.")
+        yield work
+        shutil.rmtree(work)
 
 
 def _observations(job: Job) -> np.ndarray:
