@@ -91,7 +91,8 @@ def every_fault(folder: Path) -> Figures:
     """The environment variable FAULTS picks those whose names contain it."""
     cell, finished = write_cell(folder / "cell.yaml"), folder / "finished"
     with Rig(folder, cell) as rig:
-        assert rig.run("evaluate", "--trials", 1, "--seed", SEED, "--out", finished).returncode == 0
+        result = rig.run("evaluate", "--trials", 1, "--seed", SEED, "--out", finished)
+        assert result.returncode == 0, result.stderr
     figures = {}
     for index, name in enumerate([*TOLERATED, *FAULTS]):
         if any(part in name for part in os.environ.get("FAULTS", "").split("|")):

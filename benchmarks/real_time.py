@@ -36,14 +36,20 @@ def _timing(out: Path, trials: int) -> Figures:
 
 
 def soak(folder: Path) -> Figures:
-    """Trial after trial on one deployed graph for half an hour."""
-    with deployed() as deploy, Command("evaluate", "--trials", 1000, "--seed", SEED, "--out", folder) as evaluate:
+    """Trial after trial on one deployed graph for half an hour.
+
+    They are the nudged trials of `feedback`, here through the whole graph.
+    """
+    with (
+        deployed() as deploy,
+        Command("evaluate", "--trials", 1000, "--seed", SEED, "--inject", "nudge", "--out", folder) as evaluate,
+    ):
         evaluate.expect("trial 1 of")
         began = time.monotonic()
         nodes = {node.cmdline()[-2]: node for node in psutil.Process(deploy.process.pid).children()}
         nodes["evaluator"] = psutil.Process(evaluate.process.pid)
         memory = []
-        while time.monotonic() - began < _SOAK_S:
+        while time.monotonic() - began < _SOAK_S or len(memory) < 100:
             memory.append([node.memory_info().rss / 1e6 for node in nodes.values()])
             evaluate.expect("trial ")
         minutes = (time.monotonic() - began) / 60

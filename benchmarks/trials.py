@@ -24,6 +24,7 @@ def summary(report: Figures) -> Figures:
         "true_successes": sum(trial["true_completion"] == 1 for trial in report["trials"]),
         "measured_minus_true_on_failures": {"mean": np.mean(gaps), "worst": max(gaps)} if gaps else None,
         "stop_reasons": Counter(trial["stop_reason"] for trial in report["trials"]),
+        "failed_trials": [trial["index"] for trial in failed],
     }
 
 
@@ -34,9 +35,6 @@ def evaluate(out: Path, *options: object, trials: int = 20) -> Figures:
     return summary(report) | {
         "seconds": round(time.monotonic() - began),
         "worst_detection_delay_s": max(delays, default=None),
-        "true_completions": sorted(
-            round(trial["true_completion"], 3) for trial in report["trials"] if trial["true_completion"] < 1
-        ),
     }
 
 
@@ -46,7 +44,7 @@ def main_job(folder: Path) -> Figures:
 
 
 def feedback(folder: Path) -> Figures:
-    """The same 100 set-ups and nudges for each. The batched runs use the graph's 2 ms physics step."""
+    """The same 100 set-ups and nudges for each. Batched, at the graph's 2 ms physics step."""
     cell, bundle = load_cell(), load_bundle("box")
     failures = {}
     for name, actor, fault in (
@@ -59,10 +57,7 @@ def feedback(folder: Path) -> Figures:
         failures[name] = Counter(
             f"second {int(t.completion * bundle.plan.duration)}" for t in results if t.completion < 1
         )
-    return {
-        "batched_failures": {name: {"total": seconds.total(), **seconds} for name, seconds in failures.items()},
-        "graph": evaluate(folder, "--inject", "nudge", trials=100),
-    }
+    return {name: {"failures": seconds.total(), **seconds} for name, seconds in failures.items()}
 
 
 def injected(folder: Path) -> Figures:

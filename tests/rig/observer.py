@@ -55,7 +55,10 @@ port.receive(Status, "status", lambda s: say("status", s.model_dump(exclude={"mo
 port.receive(Directive, "directive", lambda d: say("directive", d.model_dump(include={"phase", "time", "speed"})))
 port.receive(Fused, "fused", lambda f: say("fused", {"accepted": set(f.verdicts.values()) == {"accepted"}}))
 for _ in port.ticks(0.05):
-    order = sys.stdin.readline().strip() if select.select([sys.stdin], [], [], 0)[0] else ""
+    line = sys.stdin.readline() if select.select([sys.stdin], [], [], 0)[0] else "\n"
+    order = line.strip()
+    if not line:  # whoever started it has gone
+        break
     if order == "rival":
         rival = port.node.create_publisher(Float64MultiArray, port.topics.arm(1, "command"), 1)
     elif order == "no rival":

@@ -50,7 +50,7 @@ def deploy(
         print(jsonlib.dumps(description))
         return
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in graph.ENDING_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
     where = f"the simulated cell, on ROS domain {domain}" if config.simulated else f"the real cell in {cell}"
     say(f"Starting {len(processes)} nodes for {where}{', as a dry run' * dry_run}. Ctrl-C ends them.")

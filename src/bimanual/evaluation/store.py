@@ -1,5 +1,6 @@
 """A run's folder. Each trial is on disk as soon as it ends, and the folder alone is enough to replay it."""
 
+import os
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -23,7 +24,11 @@ class RunFolder:
             raise InputError(f"{path} has no {REPORT}. Give a folder that `bimanual evaluate` wrote.")
         self.path, self.report = path, read_json(path / REPORT, Report, _MAX_BYTES)
         # Writing a bag takes longer than the command node waits for a heartbeat.
-        self._writer, self._pending = ThreadPoolExecutor(1), list[Future[None]]()
+        # It needs none of the evaluator's real-time priority.
+        self._writer = ThreadPoolExecutor(
+            1, initializer=os.sched_setscheduler, initargs=(0, os.SCHED_OTHER, os.sched_param(0))
+        )
+        self._pending: list[Future[None]] = []
 
     @staticmethod
     def check_free(path: Path) -> None:

@@ -15,6 +15,7 @@ from bimanual.cell.config import Cell
 from bimanual.files import InputError, suggest
 from bimanual.nodes import tracing
 
+ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 _SHUTDOWN_S = 3.0
 _PR_SET_PDEATHSIG = 1
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}

@@ -1,5 +1,7 @@
 """How the evaluator reaches a running graph."""
 
+import gc
+
 from pydantic import BaseModel
 
 from bimanual.cell.config import Cell
@@ -42,6 +44,7 @@ class GraphLink(Services):
             self._await(lambda: all(client.service_is_ready() for client in self._clients.values()), complaint)
             self._patience = SILENCE_S
         self._inbox.clear()
+        gc.freeze()  # a full collection would hold up the heartbeat
         return self._identity, status
 
     def exchange(self, directive: Directive) -> list[BaseModel]:

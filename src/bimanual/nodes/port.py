@@ -27,9 +27,10 @@ from bimanual.cell.config import Cell
 from bimanual.cell.topics import Topics
 from bimanual.nodes import network, tracing
 from bimanual.nodes.convert import seconds
+from bimanual.nodes.graph import ENDING_SIGNALS
 
 Value = TypeVar("Value", bound=BaseModel)
-_DEPTH = 50
+_DEPTH, _MAILBOX_DEPTH = 50, 6
 _MATCH_EVERY_S = 0.25
 _MAX_BACKLOG = 500
 _BRIDGE_NODE = "ros_bridge"
@@ -44,7 +45,8 @@ class _Foreign:
     topic: str
     callback: Callable[[Any], None]
     depth: int
-    raw: bool
+    polled: bool
+    """Read on demand and not by the executor, which would wake the node for each of a thousand messages a second."""
     subscription: Any = None
     qos: QoSProfile | None = None
 
@@ -63,7 +65,7 @@ class Port:
         self.cell, self.topics, self.lockstep = cell, Topics(cell), lockstep
         self.interrupted = False
         self.realtime = False
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in ENDING_SIGNALS:
             signal.signal(number, self._interrupt)
         if priority and not lockstep:
             with suppress(PermissionError):
@@ -74,8 +76,10 @@ class Port:
             if not value:
                 del os.environ[variable]
         rclpy.init(args=["--ros-args", "--disable-external-lib-logs"], signal_handler_options=SignalHandlerOptions.NO)
-        self.node = rclpy.create_node(
-            name, namespace=self.topics.own("").rstrip("/"), enable_rosout=False, start_parameter_services=False
+        namespace = self.topics.own("").rstrip("/")
+        self.node, self._polling = (
+            rclpy.create_node(each, namespace=namespace, enable_rosout=False, start_parameter_services=False)
+            for each in (name, f"_{name}_polling")
         )
         tracing.remove_files()
         self._executor = EventsExecutor()
@@ -121,7 +125,6 @@ class Port:
         latched: bool = False,
         primed: bool = False,
         depth: int = _DEPTH,
-        raw: bool = False,
     ) -> None:
         """`latched` inputs do not come each tick. A `primed` one comes from further round the ring, a tick late."""
         if self.lockstep and not latched:
@@ -134,19 +137,25 @@ class Port:
             handler(message)
 
         if foreign and not self.lockstep:
-            self._foreign.append(_Foreign(kind, topic, callback, depth, raw))
+            self._foreign.append(_Foreign(kind, topic, callback, depth, polled=False))
         else:
-            self.node.create_subscription(kind, topic, callback, _qos(depth, latched=latched or self.lockstep), raw=raw)
+            self.node.create_subscription(kind, topic, callback, _qos(depth, latched=latched or self.lockstep))
 
     def mailbox(self, kind: type, topic: str) -> Callable[[], Iterator[Any]]:
         """For a driver's fast topic: a function that yields what has come, newest first, decoding only what is read."""
-        waiting: deque[bytes] = deque(maxlen=16)
-        self.listen(kind, topic, waiting.append, foreign=True, depth=8, raw=True)
+        waiting: list[Any] = []
+        foreign = _Foreign(kind, topic, waiting.append, _MAILBOX_DEPTH, polled=True)
+        if self.lockstep:
+            self.listen(kind, topic, waiting.append)
+        else:
+            self._foreign.append(foreign)
 
         def take() -> Iterator[Any]:
-            batch = list(waiting)
+            while foreign.subscription and (taken := foreign.subscription.handle.take_message(kind, True)):
+                waiting.append(taken[0])
+            batch = waiting[::-1]
             waiting.clear()
-            return (deserialize_message(data, kind) for data in reversed(batch))
+            return iter(batch) if self.lockstep else (deserialize_message(data, kind) for data in batch)
 
         return take
 
@@ -203,8 +212,14 @@ class Port:
                 yield self.now
 
     def close(self) -> None:
+        """The process is on its way out, and a second Ctrl-C should not cut that short."""
+        for number in ENDING_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
         self._executor.shutdown()
         self.node.destroy_node()
+        self._polling.destroy_node()
+        if self.realtime:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         rclpy.shutdown()
 
     def _match(self, foreign: _Foreign) -> None:
@@ -214,12 +229,11 @@ class Port:
             foreign.depth, reliable, all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
         )
         if offers and (foreign.qos is None or qos != foreign.qos):
+            node = self._polling if foreign.polled else self.node
             if foreign.subscription:
-                self.node.destroy_subscription(foreign.subscription)
+                node.destroy_subscription(foreign.subscription)
             foreign.qos = qos
-            foreign.subscription = self.node.create_subscription(
-                foreign.kind, foreign.topic, foreign.callback, qos, raw=foreign.raw
-            )
+            foreign.subscription = node.create_subscription(foreign.kind, foreign.topic, foreign.callback, qos)
 
     def _interrupt(self, *_: object) -> None:
         self.interrupted = True

@@ -13,6 +13,8 @@ from bimanual.nodes.port import Port
 
 DISCOVERY_S = 8.0
 SILENCE_S = 2.0
+_PRIORITY = 40
+"""A heartbeat and a stop must get through on a machine that trackers keep busy."""
 _OWN_GRAPH_S = 120.0
 """A graph that was started here may first have to compile its tracker, on a busy machine."""
 
@@ -23,7 +25,7 @@ class Services:
     def __init__(
         self, name: str, cell: Cell, domain: int | None, lockstep: bool = False, own: Running | None = None
     ) -> None:
-        self.port, self._own = Port(name, cell, domain, lockstep), own
+        self.port, self._own = Port(name, cell, domain, lockstep, _PRIORITY), own
         self._patience = _OWN_GRAPH_S if own else DISCOVERY_S
         self._clients: dict[str, Any] = {
             name: self.port.node.create_client(kind, self.port.topics.own(name))

@@ -62,8 +62,12 @@ class Tracker:
         """
         fits = [] if self._state is None else [self.refine(depth, intrinsics, self._state, _FOLLOW)]
         if not fits or min(fits[0].confidence, fits[0].hinge_confidence) < _SURE:
-            starts = [start for start in (self._state, hint) if start is not None] or next(self._guesses)
-            fits += [self.refine(depth, intrinsics, start) for start in starts]
+            if hint is not None:
+                fits.append(self.refine(depth, intrinsics, hint, _FOLLOW if fits else _CATCH_UP))
+            # Hands and edge-on parts lower the confidence for seconds at a time. Only a loss is worth the wide search.
+            if hint is None or max(fit.confidence for fit in fits) < MIN_CONFIDENCE:
+                starts = [self._state] if self._state is not None else next(self._guesses) if hint is None else []
+                fits += [self.refine(depth, intrinsics, start) for start in starts]
         best = max(fits, key=lambda fit: fit.score)
         self._state = best.state if best.confidence >= MIN_CONFIDENCE else None
         return best
