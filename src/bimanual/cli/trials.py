@@ -64,7 +64,7 @@ def run_trials(request: Request, as_json: bool) -> None:
             trials_requested=trials,
         )
         folder = _continued(folder, run, cell) if folder else RunFolder.create(out, run, cell, bundle)
-        pilot, session = bundle.pilot(cell), Session(link)
+        pilot, session = bundle.pilot(cell), Session(link, cell.simulated)
         attendant = Unattended(session) if cell.simulated else Guide(cell, pilot, session, Person())
 
         def announce(trial: Trial) -> None:

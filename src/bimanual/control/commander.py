@@ -138,6 +138,7 @@ class Commander:
         return Status(
             stamp=now,
             state=self.state,
+            directive_stamp=self.watchdog.directive.stamp if self.watchdog.directive else None,
             stop=self._stop,
             stops=self._stops,
             slider=self.watchdog.slider,

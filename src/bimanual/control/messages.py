@@ -87,6 +87,7 @@ class Status(BaseModel):
 
     stamp: float
     state: Literal["idle", "armed", "running", "stopped"]
+    directive_stamp: float | None = None
     stop: Stop | None = None
     stops: int = 0
     """How many there have been, so that one that was cleared at once is still noticed."""

@@ -75,7 +75,7 @@ class Evaluator:
     def run(self, on_trial: Callable[[Trial], None]) -> None:
         session = self._session
         try:
-            session.tick()
+            session.greet()
             self._attendant.begin()
             for index in self._folder.remaining():
                 trial = self._trial(index)

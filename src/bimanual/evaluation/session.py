@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from bimanual import geometry
-from bimanual.control.messages import Directive, Route, Status, Truth
+from bimanual.control.messages import Directive, Route, Status, Step, Truth
 from bimanual.files import AbortedError
 from bimanual.perception.fusion import Fused, Sighting
 from bimanual.tasks import metric
@@ -36,14 +36,17 @@ class Link(Protocol):
 
 
 class Session:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, link: Link, simulated: bool) -> None:
+        self.link, self._simulated = link, simulated
         self.directive = Directive(stamp=link.now)
         self.status = Status(stamp=0.0, state="idle")
         self.listener: Callable[[BaseModel], None] | None = None
         """Is given every message, sent or received, in order."""
         self._sightings: deque[Sighting] = deque(maxlen=_STEADY_FRAMES)
         self._placed_at = 0.0
+        """Sightings from before this may be of the previous trial's object."""
+        self._began, self._deaf = link.now, {Fused, Step, Status}
+        """The kinds of message whose sender has not yet shown that it hears the directives."""
         self._stops_at_arming = 0
 
     @property
@@ -71,11 +74,15 @@ class Session:
         mean = geometry.average(states)
         return None if metric.breached(metric.errors(states, mean), _STEADY).any() else mean
 
+    def greet(self) -> None:
+        """DDS connects each pair of nodes separately, and a new publisher is not heard by all at once."""
+        self.until(lambda: not self._deaf, "the fusion, policy or command node does not hear the evaluator")
+
     def set(self, **fields: Any) -> None:
         """Change the directive. It goes out with the next tick."""
         if "scene" in fields:
             self._sightings.clear()
-            self._placed_at = self.link.now + SETTLE_S
+            self._placed_at = np.inf if self._simulated else self.link.now
         self.directive = self.directive.model_copy(update=fields)
 
     def tick(self, speed: float = 0.0) -> None:
@@ -84,6 +91,8 @@ class Session:
         self.note(self.directive)
         for message in self.link.exchange(self.directive):
             self.note(message)
+            if (getattr(message, "directive_stamp", None) or 0.0) >= self._began:
+                self._deaf.discard(type(message))
             match message:
                 case Status():
                     self.status = message
@@ -91,7 +100,7 @@ class Session:
                     self._sightings.append(sighting)
                 case Fused():
                     self._sightings.clear()
-                case Truth() if message.scene != self.directive.scene:  # still the previous trial's world
+                case Truth() if message.scene == self.directive.scene and np.isinf(self._placed_at):
                     self._placed_at = message.stamp + SETTLE_S
 
     def note(self, message: BaseModel) -> None:
