@@ -1,6 +1,7 @@
 """The graph in real time, with the simulated devices and the evaluator on the same cores."""
 
 import json
+import os
 import shutil
 import time
 from pathlib import Path
@@ -19,7 +20,7 @@ from bimanual.policies.plan import Plan
 from tests.rig import write_cell
 from tests.rig.harness import Command, Rig, bimanual_json, deployed, limit_shares
 
-_SOAK_S = 1800
+_SOAK_S = 60 * float(os.environ.get("SOAK_MINUTES", 30))
 
 
 def _timing(out: Path, trials: int) -> Figures:
@@ -49,7 +50,7 @@ def soak(folder: Path) -> Figures:
         nodes = {node.cmdline()[-2]: node for node in psutil.Process(deploy.process.pid).children()}
         nodes["evaluator"] = psutil.Process(evaluate.process.pid)
         memory = []
-        while time.monotonic() - began < _SOAK_S or len(memory) < 100:
+        while time.monotonic() - began < _SOAK_S:
             memory.append([node.memory_info().rss / 1e6 for node in nodes.values()])
             evaluate.expect("trial ")
         minutes = (time.monotonic() - began) / 60
@@ -88,13 +89,13 @@ def sixty_hertz(folder: Path) -> Figures:
 def real_cell(folder: Path) -> Figures:
     """A real cell's file, at its default speed and thresholds, against stand-in drivers, with a scripted operator."""
     with Rig(folder, write_cell(folder / "cell.yaml", simulated=False)) as rig:
-        with rig.command("evaluate", "--trials", 2, "--seed", SEED, "--out", folder / "run") as evaluate:
+        with rig.command("evaluate", "--trials", 1, "--seed", SEED, "--out", folder / "run") as evaluate:
             while "Report:" not in (line := evaluate.expect("[q quits]", "Report:")):
                 time.sleep(1.5)
                 evaluate.type("yes" if "Type yes" in line else "")
             assert evaluate.wait() == 0
         questions = sum("[q quits]" in line for line in evaluate.lines)
-    return _timing(folder / "run", 2) | {
+    return _timing(folder / "run", 1) | {
         "completions": [trial.completion for trial in RunFolder(folder / "run").report.trials],
         "questions": questions,
         "share_of_speed_acceleration_jerk_limits": np.max(

@@ -61,7 +61,8 @@ def feedback(folder: Path) -> Figures:
 
 
 def injected(folder: Path) -> Figures:
-    return {fault: evaluate(folder / fault, "--inject", fault) for fault in ("drop", "camera-loss", "bad-pose")}
+    counts = {"drop": 20, "camera-loss": 10, "bad-pose": 10}
+    return {fault: evaluate(folder / fault, "--inject", fault, trials=count) for fault, count in counts.items()}
 
 
 def delays(folder: Path) -> Figures:

@@ -18,11 +18,16 @@ def real_cell(tmp_path):
     return write_cell(tmp_path / "cell.yaml", simulated=False, speed=1.0, safety=PATIENT)
 
 
-def start_trial(evaluate):
+def start_trial(rig, evaluate):
     """Enter is refused until the object has been seen to lie still, which for the stand-in takes a moment."""
     evaluate.expect("Place the object")
-    time.sleep(2)
-    evaluate.type()
+
+    def pressed():
+        evaluate.type()
+        time.sleep(0.5)
+        return rig.status["state"] != "idle"
+
+    wait_for(pressed, "arming")
 
 
 def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path, real_cell):
@@ -31,7 +36,7 @@ def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path, real_cell):
         with rig.command("evaluate", "--trials", 1, "--out", tmp_path / "run") as evaluate:
             assert "emergency stop" in evaluate.expect("Type yes")
             evaluate.type("yes")
-            start_trial(evaluate)
+            start_trial(rig, evaluate)
             rig.await_goal_time(2.0)
             rig.order("rival")
             assert "second publisher" in evaluate.expect("trial 1 of 1")
@@ -67,7 +72,7 @@ def test_doctor_rviz_and_a_dry_run(tmp_path, real_cell):
         with rig.command("evaluate", "--trials", 1, "--out", tmp_path / "run") as evaluate:
             evaluate.expect("Type yes")
             evaluate.type("yes")
-            start_trial(evaluate)
+            start_trial(rig, evaluate)
             rig.await_goal_time(0.5)
             markers = rig.heard("markers")
             assert rig.heard("directive")["speed"] == 0.5

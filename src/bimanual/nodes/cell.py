@@ -26,6 +26,8 @@ _PRIORITY = 60
 _ZERO_STATES = 50
 """As from the real driver, the first arm states are all zeros."""
 _MAX_CATCH_UP = 25
+_JITTER_SAMPLES = 5
+"""A UR smooths unevenly timed commands over its look-ahead time. Fed to a stiff servo raw, they make it chatter."""
 
 
 class Node:
@@ -34,7 +36,9 @@ class Node:
         if options.claim_domain and not self._lock:
             raise InputError("a simulated cell is already running on this machine. End it first.")
         self._period, self._samples = bundle.control.period, samples_per_period(bundle.control.period)
-        timestep, backlog = (self._period / self._samples, self._samples) if options.lockstep else (1 / RATE_HZ, 1)
+        timestep, backlog = (
+            (self._period / self._samples, self._samples) if options.lockstep else (1 / RATE_HZ, _JITTER_SAMPLES)
+        )
         self.world = SimulatedCell(cell, bundle.task, timestep, backlog)
         self.port = port = Port("cell", cell, options.domain, options.lockstep, _PRIORITY)
         topics = port.topics

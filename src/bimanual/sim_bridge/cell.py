@@ -27,7 +27,7 @@ class SimulatedCell:
     """Each physics step takes one waiting command a controller, and holds its last target when there is none."""
 
     def __init__(self, cell: Cell, task: Task, timestep: float, backlog: int = 1) -> None:
-        """A controller keeps the newest `backlog` commands: one, as the drivers do, or a period's in lockstep."""
+        """A controller keeps the newest `backlog` commands: a few in real time, or a period's in lockstep."""
         self._cell, self._task, self._timestep = cell, task, timestep
         self.physics = MujocoBackend(build_scene(cell, task.item, timestep), 1)
         self.pendants = [Pendant(program_running=True, speed_percent=100.0) for _ in range(2)]
