@@ -19,7 +19,7 @@ _LOOPBACK = {
     "FASTDDS_BUILTIN_TRANSPORTS": "NONE",
     "SKIP_DEFAULT_XML_FILE": "1",
     "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",  # any other value replaces the profile's transports
-    "ROS_LOCALHOST_ONLY": "0",
+    "ROS_LOCALHOST_ONLY": "",
     "ROS_STATIC_PEERS": "",
     "ROS_DISCOVERY_SERVER": "",
     "ROS2_EASY_MODE": "",

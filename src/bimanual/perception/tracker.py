@@ -1,7 +1,9 @@
 """Tracks a hinged mesh in one camera's depth images, on a CPU and without a mask."""
 
+import fcntl
 from collections.abc import Iterator
 from itertools import cycle
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +51,10 @@ class Tracker:
         self._rest = item.rest
         self._buffers: tuple[np.ndarray, ...] = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32)
         self.forget()
-        self.refine(np.zeros((8, 8), np.float32), Intrinsics(8, 8, 8.0, 8.0, 4.0, 4.0), item.rest)  # compiles
+        # Compile now. The lock lets one process do it for the cache, where each camera's would do it at once.
+        with Path(raster.__file__).open("rb") as source:
+            fcntl.flock(source, fcntl.LOCK_EX)
+            self.refine(np.zeros((8, 8), np.float32), Intrinsics(8, 8, 8.0, 8.0, 4.0, 4.0), item.rest)
 
     def forget(self) -> None:
         self._state: np.ndarray | None = None
