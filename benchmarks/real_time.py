@@ -37,7 +37,7 @@ def _timing(out: Path, trials: int) -> Figures:
 
 
 def soak(folder: Path) -> Figures:
-    """Trial after trial on one deployed graph for half an hour.
+    """Trial after trial on one deployed graph for half an hour, or for SOAK_MINUTES.
 
     They are the nudged trials of `feedback`, here through the whole graph.
     """

@@ -20,6 +20,8 @@ from bimanual.tasks.task import Task
 STANDOFF_M = 0.05
 """How far from the object the fingertips wait."""
 REACH_IN_S, SETTLE_S, LET_GO_S = 0.6, 0.15, 0.4
+FULL_PAUSE_S = 2.0
+"""Enough to let go, change to any other hold and reach in, without hurry."""
 
 RANGES = {
     "along": (-1.0, 1.0),  # where the fingertips are on the part's side, from its middle to its edges
@@ -38,6 +40,7 @@ RANGES = {
     "THJ4": (0.05, 1.0),
 }
 """A hold has one value from 0 to 1 for each."""
+_PLACE = ("along", "up", "press", "follow")
 _LOW, _HIGH = np.array(list(RANGES.values())).T
 _FACING_IN = geometry.from_matrix(np.array([[0.0, 0, 1], [0, -1, 0], [1, 0, 0]]))
 """The right wrist with its fingers along x and its palm towards +y."""
@@ -112,9 +115,21 @@ def _mirrored(wxyz: np.ndarray) -> np.ndarray:
     return geometry.from_matrix(np.diag([1.0, -1, 1]) @ geometry.to_matrix(wxyz) @ np.diag([-1.0, 1, 1]))
 
 
+def hold_bounds(previous: np.ndarray | None, pause: float) -> tuple[np.ndarray, np.ndarray]:
+    """In a short pause a hand has time to move to another place, but hardly to turn or to change its shape."""
+    if previous is None:
+        return np.zeros(len(RANGES)), np.ones(len(RANGES))
+    leeway = np.array([1.0 if name in _PLACE else (pause / FULL_PAUSE_S) ** 3 for name in RANGES])
+    return np.maximum(previous - leeway, 0.0), np.minimum(previous + leeway, 1.0)
+
+
 def standing_off(paths: Paths, stage: Stage, times: np.ndarray, before: float, after: float) -> np.ndarray:
-    """Wrist poses that reach in ahead of the stage and let go after it, given the pauses on both sides."""
-    hurry = min(1.0, before / 1.0), min(1.0, after / 1.0)
+    """Wrist poses that reach in ahead of the stage and let go after it, given the pauses on both sides.
+
+    Two stages share the pause between them. The first stage has the one before it to itself.
+    """
+    own = before if before == stage.start else before / 2
+    hurry = min(1.0, 2 * own / FULL_PAUSE_S), min(1.0, after / FULL_PAUSE_S)
     reach_in = (stage.start - SETTLE_S * hurry[0] - times) / (REACH_IN_S * hurry[0])
     let_go = (times - stage.end - SETTLE_S * hurry[1]) / (LET_GO_S * hurry[1]) if after else 0 * times
     share = geometry.smoothstep(np.maximum(reach_in, let_go))[:, None, None]

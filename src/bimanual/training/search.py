@@ -20,7 +20,7 @@ from bimanual.tasks import metric
 from bimanual.tasks.stages import MIN_PAUSE_S, Stage, stages
 from bimanual.tasks.task import Task
 from bimanual.training.environment import TOLERANCE_SHARE
-from bimanual.training.holds import RANGES, HoldBuilder, standing_off
+from bimanual.training.holds import RANGES, HoldBuilder, hold_bounds, standing_off
 from bimanual.training.settings import SearchSettings
 
 _CLEARANCE_M = 0.04
@@ -63,7 +63,10 @@ def search(
     def progress(done: int, share: float, text: str) -> None:
         report((done + share) / len(slots), text)
 
-    holds = [searcher.solve(slot, partial(progress, index)) for index, slot in enumerate(slots)]
+    holds: list[np.ndarray] = []
+    for index, slot in enumerate(slots):
+        bounds = hold_bounds(holds[-1] if holds else None, slot.before)
+        holds.append(searcher.solve(slot, bounds, partial(progress, index)))
     return searcher.assemble(slots, holds)
 
 
@@ -79,7 +82,9 @@ class _Searcher:
         yaws = np.array([-1.0, 0.0, 1.0]) * metric.RESET_YAW_RAD
         self.starts = geometry.from_planar(np.outer(yaws, [0, 0, 1]))
 
-    def solve(self, slot: _Slot, report: Callable[[float, str], None]) -> np.ndarray:
+    def solve(
+        self, slot: _Slot, bounds: tuple[np.ndarray, np.ndarray], report: Callable[[float, str], None]
+    ) -> np.ndarray:
         settings, stage = self.settings, slot.stage
         elite_count = max(2, settings.candidates // 5)
         # Proposals cover the whole space; the first rounds keep the best of them all.
@@ -87,9 +92,9 @@ class _Searcher:
         rounds = settings.proposal_rounds + settings.rounds
         for index in range(rounds):
             if index < settings.proposal_rounds:
-                holds = self._feasible(slot, lambda count: self.rng.uniform(size=(count, len(RANGES))))
+                holds = self._feasible(slot, lambda count: self.rng.uniform(*bounds, (count, len(RANGES))))
             else:
-                fresh = self._feasible(slot, partial(self._near, elites))
+                fresh = self._feasible(slot, partial(self._near, elites, bounds))
                 holds = np.concatenate([elites, fresh[len(elites) :]])
                 elites, elite_costs = elites[:0], elite_costs[:0]  # scored anew, so that luck does not last
             costs, completions = self._score(slot, holds)
@@ -130,11 +135,11 @@ class _Searcher:
         paths = self.builder.paths(slot.stage, holds, times)
         return standing_off(paths, slot.stage, times, slot.before, slot.after), paths.hands
 
-    def _near(self, elites: np.ndarray, count: int) -> np.ndarray:
+    def _near(self, elites: np.ndarray, bounds: tuple[np.ndarray, np.ndarray], count: int) -> np.ndarray:
         """Around the better elites, drawn halfway to their mean."""
         spread = 0.7 * elites.std(0) + 0.03
         parents = elites[np.minimum(*self.rng.integers(len(elites), size=(2, count)))]
-        return np.clip((parents + elites.mean(0)) / 2 + spread * self.rng.normal(size=parents.shape), 0, 1)
+        return np.clip((parents + elites.mean(0)) / 2 + spread * self.rng.normal(size=parents.shape), *bounds)
 
     def _feasible(self, slot: _Slot, draw: Callable[[int], np.ndarray]) -> np.ndarray:
         """Holds that the arms can reach and follow from every legal start, clear of everything but the object."""
