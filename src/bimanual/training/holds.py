@@ -115,12 +115,12 @@ def _mirrored(wxyz: np.ndarray) -> np.ndarray:
     return geometry.from_matrix(np.diag([1.0, -1, 1]) @ geometry.to_matrix(wxyz) @ np.diag([-1.0, 1, 1]))
 
 
-def hold_bounds(previous: np.ndarray | None, pause: float) -> tuple[np.ndarray, np.ndarray]:
+def hold_bounds(neighbour: np.ndarray | None, pause: float) -> tuple[np.ndarray, np.ndarray]:
     """In a short pause a hand has time to move to another place, but hardly to turn or to change its shape."""
-    if previous is None:
+    if neighbour is None:
         return np.zeros(len(RANGES)), np.ones(len(RANGES))
     leeway = np.array([1.0 if name in _PLACE else (pause / FULL_PAUSE_S) ** 3 for name in RANGES])
-    return np.maximum(previous - leeway, 0.0), np.minimum(previous + leeway, 1.0)
+    return np.maximum(neighbour - leeway, 0.0), np.minimum(neighbour + leeway, 1.0)
 
 
 def standing_off(paths: Paths, stage: Stage, times: np.ndarray, before: float, after: float) -> np.ndarray:

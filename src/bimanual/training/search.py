@@ -20,13 +20,14 @@ from bimanual.tasks import metric
 from bimanual.tasks.stages import MIN_PAUSE_S, Stage, stages
 from bimanual.tasks.task import Task
 from bimanual.training.environment import TOLERANCE_SHARE
-from bimanual.training.holds import RANGES, HoldBuilder, hold_bounds, standing_off
+from bimanual.training.holds import FULL_PAUSE_S, RANGES, HoldBuilder, hold_bounds, standing_off
 from bimanual.training.settings import SearchSettings
 
 _CLEARANCE_M = 0.04
 """Kept from obstacles, so that feedback has room before the collision guard stops it."""
 _MIN_REGULARITY = 0.3
 _PLACEMENT_ERROR = np.array([0.004, 0.004, 0.01])
+_REMEDY = f"Make the motion smaller or slower, or pause for {FULL_PAUSE_S:g} s between carrying and swinging."
 _FIRM_GRIP_N = 40.0
 _MIN_COMPLETION = 0.5
 """Of a stage replayed blind. Below this, feedback has nothing to build on."""
@@ -63,11 +64,15 @@ def search(
     def progress(done: int, share: float, text: str) -> None:
         report((done + share) / len(slots), text)
 
-    holds: list[np.ndarray] = []
-    for index, slot in enumerate(slots):
-        bounds = hold_bounds(holds[-1] if holds else None, slot.before)
-        holds.append(searcher.solve(slot, bounds, partial(progress, index)))
-    return searcher.assemble(slots, holds)
+    # Across a short pause two holds must be alike. A swing admits the fewer, so it chooses first.
+    hurried = {index for index in range(1, len(slots)) if slots[index].before < FULL_PAUSE_S}
+    order = sorted(range(len(slots)), key=lambda index: not (index in hurried and slots[index].stage.swings))
+    holds: dict[int, np.ndarray] = {}
+    for done, index in enumerate(order):
+        slot = slots[index]
+        neighbour = (holds[index + 1], slot.after) if index + 1 in holds else (holds.get(index - 1), slot.before)
+        holds[index] = searcher.solve(slot, hold_bounds(*neighbour), partial(progress, done))
+    return searcher.assemble(slots, [holds[index] for index in range(len(slots))])
 
 
 class _Searcher:
@@ -112,7 +117,7 @@ class _Searcher:
         done = completions[np.argmin(costs)]
         if done < _MIN_COMPLETION:
             second = stage.start + done * (stage.end - stage.start)
-            raise SearchError(f"At about {second:.1f} s the object leaves its goal with every hold that was tried.")
+            raise SearchError(f"At about {second:.1f} s the object leaves its goal with every hold tried. {_REMEDY}")
         return elites[np.argmin(costs)]
 
     def assemble(self, slots: list[_Slot], holds: list[np.ndarray]) -> Plan:
@@ -167,7 +172,7 @@ class _Searcher:
                 break
         if not kept:
             reason = max(reasons, key=reasons.__getitem__)
-            raise SearchError(f"From {stage.start:g} to {stage.end:g} s every hold is {reason}. Change the keyposes.")
+            raise SearchError(f"From {stage.start:g} to {stage.end:g} s every hold is {reason}. {_REMEDY}")
         return np.resize(kept, (count, len(RANGES)))
 
     def _score(self, slot: _Slot, holds: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
