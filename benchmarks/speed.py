@@ -26,7 +26,7 @@ _WORLDS = 128
 def _episodes(count: int) -> Episodes:
     cell, bundle = load_cell(), load_bundle("box")
     episodes = Episodes(cell, bundle.pilot(cell), count, np.random.default_rng(SEED))
-    episodes.reset(np.arange(count), [trial_setup(bundle.task, SEED, index, None) for index in range(count)])
+    episodes.set_up([trial_setup(bundle.task, SEED, index, None) for index in range(count)])
     return episodes
 
 

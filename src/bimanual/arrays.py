@@ -9,6 +9,7 @@ Array: TypeAlias = Any
 """A NumPy array or a torch tensor. Leading axes are a batch."""
 
 _NAMESPACES: dict[type, Any] = {}
+_CONSTANTS: dict[tuple[Any, ...], Array] = {}
 
 
 def namespace(array: Array) -> Any:
@@ -20,10 +21,18 @@ def namespace(array: Array) -> Any:
 
 
 def like(value: Any, array: Array) -> Array:
-    """`value` with the type, precision and device of `array`."""
-    if isinstance(array, np.ndarray):
+    """The constant `value`, or another array, with the type, precision and device of `array`. Never write to it."""
+    if isinstance(array, np.ndarray | np.generic):
         return np.asarray(value, dtype=array.dtype)
-    return namespace(array).asarray(value, dtype=array.dtype, device=device(array))
+    place = {"dtype": array.dtype, "device": device(array)}
+    if isinstance(value, type(array)) or type(array).__name__ != "Tensor":  # the exporter's stand-ins must not be kept
+        return namespace(array).asarray(value, **place)
+    # A CUDA graph cannot copy from the host, so each constant is sent once and stays.
+    value = np.asarray(value, dtype=float)
+    key = value.tobytes(), value.shape, *place.values()
+    if key not in _CONSTANTS:
+        _CONSTANTS[key] = namespace(array).asarray(value.copy(), **place)
+    return _CONSTANTS[key]
 
 
 def clip(array: Array, low: Any, high: Any) -> Array:
@@ -53,3 +62,13 @@ def flatten(array: Array, axes: int) -> Array:
 def unflatten(array: Array, *shape: int) -> Array:
     """Split the last axis into `shape`."""
     return array.reshape((*array.shape[:-1], *shape))
+
+
+def solve_positive(matrix: Array, vector: Array) -> Array:
+    """For small positive definite systems, by elimination. Torch's own solver waits for the host, so it cannot be
+    part of a CUDA graph."""
+    rows = join(matrix, vector[..., None])
+    for step, unit in enumerate(like(np.eye(matrix.shape[-1]), matrix)):
+        pivot = rows[..., step, :] / rows[..., step, :1]
+        rows = rows[..., 1:] - (rows[..., 0] - unit)[..., None] * pivot[..., None, 1:]
+    return rows[..., 0]

@@ -138,9 +138,10 @@ def average(poses: np.ndarray) -> np.ndarray:
     return mean
 
 
-def to_planar(pose: np.ndarray) -> np.ndarray:
-    """x, y and yaw of one pose."""
-    return np.array([pose[0], pose[1], to_rpy(pose[3:7])[2]])
+def to_planar(pose: Array) -> Array:
+    """x, y and yaw."""
+    forward = to_matrix(pose[..., 3:7])[..., 0]
+    return join(pose[..., :2], namespace(pose).atan2(forward[..., 1:2], forward[..., :1]))
 
 
 def from_planar(x_y_yaw: Array) -> Array:

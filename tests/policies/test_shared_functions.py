@@ -19,7 +19,7 @@ from bimanual.training import privileged
 @pytest.fixture(scope="module")
 def episodes(cell, pilot, task):
     episodes = Episodes(cell, pilot, 3, np.random.default_rng(0))
-    episodes.reset(np.arange(3), [trial_setup(task, 0, index, None) for index in range(3)])
+    episodes.set_up([trial_setup(task, 0, index, None) for index in range(3)])
     for _ in range(50):
         episodes.step(blind(episodes))
     return episodes

@@ -56,7 +56,7 @@ def test_a_nudge_slides_the_object_but_stays_inside_the_tolerances(world, task, 
 def test_a_slippery_heavy_object_is_really_dropped(cell, pilot, task):
     """Friction is not hidden behind MuJoCo's rule of the larger coefficient."""
     setup = trial_setup(task, 0, 0, None)
-    slippery = replace(setup.variation, object_friction=np.array([0.03]), object_mass=np.array([3.0]))
+    slippery = setup.variation._replace(object_friction=np.array([0.03]), object_mass=np.array([3.0]))
     (trial,) = run_trials(cell, pilot, blind, [replace(setup, variation=slippery)], 0)
     assert trial.completion < 0.2
 

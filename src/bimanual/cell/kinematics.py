@@ -3,7 +3,7 @@
 import numpy as np
 
 from bimanual import geometry
-from bimanual.arrays import Array, clip, join, like, namespace, norm
+from bimanual.arrays import Array, clip, join, like, namespace, norm, solve_positive
 from bimanual.cell.config import Cell
 from bimanual.cell.robots import WRIST_PAST_MOUNT_M
 from bimanual.cell.urdf import BASE_LINK_FROM_BASE
@@ -57,7 +57,7 @@ class Arms:
             turn = geometry.to_rotvec(geometry.from_matrix(wanted @ wrist[..., :3, :3].swapaxes(-1, -2)))
             error = join(wrists[..., :3] - wrist[..., :3, 3], turn)
             normal = columns @ columns.swapaxes(-1, -2) + like(_DAMPING * np.eye(6), seed)
-            step = xp.linalg.solve(normal, columns @ error[..., None])[..., 0]
+            step = solve_positive(normal, (columns @ error[..., None])[..., 0])
             angles = angles + step / clip(norm(step) / _MAX_STEP_RAD, 1.0, np.inf)
         return angles
 

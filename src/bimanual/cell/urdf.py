@@ -9,6 +9,7 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bimanual import geometry
 from bimanual.cell import robots
@@ -33,23 +34,31 @@ def describe(cell: Cell) -> str:
     world = SubElement(robot, "link", name="world")
     for name, box in cell.obstacles.items():
         colour = "keep_out" if name.startswith("keep_out") else "furniture"
-        _solid(world, "collision", box.pose, "box", size=_text(box.size)).set("name", name)
-        SubElement(_solid(world, "visual", box.pose, "box", size=_text(box.size)), "material", name=colour)
+        add_solid(world, "collision", box.pose, "box", size=box.size).set("name", name)
+        SubElement(add_solid(world, "visual", box.pose, "box", size=box.size), "material", name=colour)
     for name, side in zip(robots.SIDES, cell.sides, strict=True):
         _add_side(robot, name, side)
+    return tostring(robot, encoding="unicode")
+
+
+def describe_side(cell: Cell, side: str) -> str:
+    """One arm with its hand, on a bare `world` link."""
+    robot = Element("robot", name=side)
+    SubElement(robot, "link", name="world")
+    _add_side(robot, side, cell.sides[robots.SIDES.index(side)])
     return tostring(robot, encoding="unicode")
 
 
 def _add_side(robot: Element, name: str, side: Side) -> None:
     arm, hand = f"{name}_arm_", f"{name}_hand_"
     SubElement(robot, "link", name=f"{arm}base")
-    _joint(robot, f"{name}_base", "world", f"{arm}base", geometry.compose(side.arm.base.pose, BASE_LINK_FROM_BASE))
+    add_joint(robot, f"{name}_base", "world", f"{arm}base", geometry.compose(side.arm.base.pose, BASE_LINK_FROM_BASE))
     for link, origin in zip(robots.ARM, side.arm.origins(), strict=True):
         _add_link(robot, name, "arm", link, origin)
     forearm = SubElement(robot, "link", name=f"{hand}forearm")
-    _inertial(forearm, robots.FOREARM_MASS, robots.FOREARM_CENTRE, robots.FOREARM_INERTIA)
+    add_inertial(forearm, robots.FOREARM_MASS, robots.FOREARM_CENTRE, np.diag(robots.FOREARM_INERTIA))
     _shapes(forearm, robots.FOREARM_SHAPES, "hand")
-    _joint(robot, f"{name}_mount", f"{arm}wrist_3", f"{hand}forearm", side.hand.mount.pose)
+    add_joint(robot, f"{name}_mount", f"{arm}wrist_3", f"{hand}forearm", side.hand.mount.pose)
     for link in robots.HAND:
         link = link if name == "right" else _mirrored(link)
         _add_link(robot, name, "hand", link, geometry.pose_of(link.position, link.rpy))
@@ -77,15 +86,18 @@ def _mirrored(link: Link) -> Link:
 def _add_link(robot: Element, side: str, device: str, link: Link, origin: np.ndarray) -> None:
     prefix = f"{side}_{device}_"
     element = SubElement(robot, "link", name=prefix + link.name)
-    _inertial(element, link.mass, link.centre, link.inertia)
+    add_inertial(element, link.mass, link.centre, np.diag(link.inertia))
     _shapes(element, link.shapes, device)
-    joint = _joint(robot, f"{side}_{link.joint}", prefix + link.parent, prefix + link.name, origin, "revolute")
-    SubElement(joint, "axis", xyz=_text(link.axis))
-    lower, upper = map(str, link.limits)
-    SubElement(joint, "limit", lower=lower, upper=upper, effort=str(link.effort), velocity=str(link.speed))
+    joint = add_joint(robot, f"{side}_{link.joint}", prefix + link.parent, prefix + link.name, origin, "revolute")
+    add_axis(joint, link.axis, link.limits, link.effort, link.speed)
 
 
-def _joint(robot: Element, name: str, parent: str, child: str, origin: np.ndarray, kind: str = "fixed") -> Element:
+def add_axis(joint: Element, axis: ArrayLike, limits: tuple[float, float], effort: float, speed: float) -> None:
+    SubElement(joint, "axis", xyz=_text(axis))
+    SubElement(joint, "limit", lower=str(limits[0]), upper=str(limits[1]), effort=str(effort), velocity=str(speed))
+
+
+def add_joint(robot: Element, name: str, parent: str, child: str, origin: np.ndarray, kind: str = "fixed") -> Element:
     joint = SubElement(robot, "joint", name=name, type=kind)
     SubElement(joint, "parent", link=parent)
     SubElement(joint, "child", link=child)
@@ -93,36 +105,37 @@ def _joint(robot: Element, name: str, parent: str, child: str, origin: np.ndarra
     return joint
 
 
-def _inertial(link: Element, mass: float, centre: Vector, inertia: Vector) -> None:
+def add_inertial(link: Element, mass: float, centre: ArrayLike, inertia: np.ndarray) -> None:
     inertial = SubElement(link, "inertial")
     SubElement(inertial, "origin", xyz=_text(centre))
     SubElement(inertial, "mass", value=str(mass))
-    ixx, iyy, izz = map(str, inertia)
-    SubElement(inertial, "inertia", ixx=ixx, iyy=iyy, izz=izz, ixy="0", ixz="0", iyz="0")
+    moments = {f"i{'xyz'[row]}{'xyz'[column]}": _text(inertia[row, column]) for row, column in zip(*np.triu_indices(3), strict=True)}
+    SubElement(inertial, "inertia", moments)
 
 
 def _shapes(link: Element, shapes: Iterable[Capsule | Block], colour: str) -> None:
     for index, shape in enumerate(shapes):
         ends = []
+        size: dict[str, ArrayLike]
         if isinstance(shape, Block):
-            pose, kind, size = geometry.pose_of(shape.centre), "box", {"size": _text(shape.size)}
+            pose, kind, size = geometry.pose_of(shape.centre), "box", {"size": shape.size}
         else:
             x, y, z = shaft = np.subtract(shape.end, shape.start)
             pose = geometry.pose_of(shape.start + shaft / 2, (0, np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)))
-            kind, size = "cylinder", {"radius": str(shape.radius), "length": str(np.linalg.norm(shaft))}
+            kind, size = "cylinder", {"radius": shape.radius, "length": np.linalg.norm(shaft)}
             ends = [
-                _solid(link, "visual", geometry.pose_of(end), "sphere", radius=size["radius"])
+                add_solid(link, "visual", geometry.pose_of(end), "sphere", radius=size["radius"])
                 for end in (shape.start, shape.end)
             ]
-        _solid(link, "collision", pose, kind, **size).set("name", f"{link.get('name')}.{index}")
-        for visual in (_solid(link, "visual", pose, kind, **size), *ends):
+        add_solid(link, "collision", pose, kind, **size).set("name", f"{link.get('name')}.{index}")
+        for visual in (add_solid(link, "visual", pose, kind, **size), *ends):
             SubElement(visual, "material", name=colour)
 
 
-def _solid(link: Element, role: str, pose: np.ndarray, kind: str, **size: str) -> Element:
+def add_solid(link: Element, role: str, pose: np.ndarray, kind: str, **size: ArrayLike) -> Element:
     solid = SubElement(link, role)
     _origin(solid, pose)
-    SubElement(SubElement(solid, "geometry"), kind, size)
+    SubElement(SubElement(solid, "geometry"), kind, {name: _text(value) for name, value in size.items()})
     return solid
 
 
@@ -130,5 +143,5 @@ def _origin(element: Element, pose: np.ndarray) -> None:
     SubElement(element, "origin", xyz=_text(pose[:3]), rpy=_text(geometry.to_rpy(pose[3:])))
 
 
-def _text(values: Iterable[float]) -> str:
-    return " ".join(f"{value:.12g}" for value in values)
+def _text(values: ArrayLike) -> str:
+    return " ".join(f"{value:.12g}" for value in np.ravel(values))

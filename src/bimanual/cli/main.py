@@ -5,9 +5,9 @@ import sys
 
 import tyro
 
-from bimanual.cli import cell, evaluate, offline
+from bimanual.cli import cell, evaluate, offline, training
 
-_EXTRAS = {"torch": "train", "rsl_rl": "train", "tensordict": "train", "rclpy": "ros"}
+_EXTRAS = {"torch": "train", "rsl_rl": "train", "tensordict": "train", "tensorboard": "train", "warp": "warp", "mujoco_warp": "warp", "rclpy": "ros",}
 _ROS_MODULES = ("_msgs", "_srvs", "_interfaces")
 
 
@@ -20,7 +20,8 @@ def main() -> None:
         "stop": cell.stop,
         "clear": cell.clear,
         "doctor": cell.doctor,
-        "train": offline.train,
+        "train": training.train,
+        "backend": training.backend,
         "score": offline.score,
         "replay": offline.replay,
         "task": offline.task,

@@ -5,52 +5,6 @@ from pathlib import Path
 from typing import Literal
 
 
-def train(
-    task: str,
-    /,
-    out: Path,
-    seed: int = 0,
-    preset: Literal["default", "paper"] = "default",
-    settings: Path | None = None,
-    backend: Literal["mujoco"] = "mujoco",
-    cell: Path | None = None,
-    json: bool = False,
-) -> None:
-    """Turn a task into a policy bundle. After a kill, the same command resumes.
-
-    Args:
-        task: A task file, or a built-in task's name.
-        out: The folder for the bundle.
-        seed: Of the search and of learning.
-        preset: `paper` is the PPO of Table 7.
-        settings: A YAML file of settings that replace the preset's.
-        backend: The simulator.
-        cell: The cell to train for. Only its geometry is used. Without one, the simulated cell.
-        json: Print the result as JSON.
-    """
-    from bimanual.cell.config import load_cell
-    from bimanual.cli.common import check_numbers
-    from bimanual.cli.terminal import progress
-    from bimanual.tasks.task import load_task
-    from bimanual.training.settings import load_settings
-
-    check_numbers(seed=seed)
-    problem = load_cell(cell), load_task(task), load_settings(preset, settings)
-    from bimanual.training import pipeline  # torch takes seconds, so bad input is refused first
-
-    with progress() as report:
-        bundle = pipeline.train(*problem, seed, out, report)
-    scores = bundle.manifest.training["validation_completion"]
-    if json:
-        print(jsonlib.dumps({"bundle": str(out), "validation_completion": scores}))
-    else:
-        print(
-            "Completion on validation trials, half of them nudged: "
-            + ", ".join(f"{k} {v:.1%}" for k, v in scores.items())
-        )
-        print(f"Try it: bimanual evaluate --policy {out}")
-
-
 def score(
     policy: str,
     /,

@@ -11,15 +11,16 @@ from bimanual.cell.config import Cell
 from bimanual.cell.robots import JOINTS_TO_MOTORS
 from bimanual.control.drivers import HAND_GROUPS, Pendant, hand_joint_names
 from bimanual.control.messages import Directive, Scene, Truth
+from bimanual.sim_bridge.device import Rows
+from bimanual.sim_bridge.disturbances import push_at
 from bimanual.sim_bridge.mujoco_backend import MujocoBackend
 from bimanual.sim_bridge.scene import build_scene
-from bimanual.sim_bridge.setups import push_at, trial_setup
+from bimanual.sim_bridge.setups import trial_setup
 from bimanual.tasks.metric import placed
 from bimanual.tasks.task import Task
 
 MAX_JUMP_RAD = 0.04
 """A UR ignores a target that is further than this both from the last one and from where it is."""
-_ONLY = np.array([0])
 _RELAXED_HAND = np.full((2, 20), 0.1)
 
 
@@ -72,8 +73,8 @@ class SimulatedCell:
             self._delayed.append(self._targets @ JOINTS_TO_MOTORS)
             commands[0, step] = self._delayed[0]
         running = self._directive if self._directive and self._directive.phase == "run" else None
-        push = push_at(running.time_at(now), self._setup.push_time, self._setup.push) if running else 0.0
-        self.physics.step(commands, push)
+        time = np.array([running.time_at(now) if running else -1.0])
+        self.physics.step(commands, push_at(time, self._setup.push_time, self._setup.push))
         if self.physics.diverged[0]:
             raise RuntimeError("the simulation diverged")
 
@@ -103,8 +104,9 @@ class SimulatedCell:
     def _set_up(self, scene: Scene) -> None:
         self._setup = trial_setup(self._task, scene.seed, scene.trial, scene.inject)
         motors = join(self._cell.home, _RELAXED_HAND)
-        self.physics.vary(_ONLY, self._setup.variation)
-        self.physics.reset(_ONLY, motors[None], placed(geometry.from_planar(self._setup.start), self._task.item.rest))
+        state, only = placed(geometry.from_planar(self._setup.start), self._task.item.rest), Rows(np.array([True]))
+        self.physics.vary(only.ids, self._setup.variation)
+        self.physics.reset(only, motors[None], state[None])
         self._targets = self.physics.joints[0]
         self._delayed = deque([motors], maxlen=round(self._cell.timing.arm_delay_s / self._timestep) + 1)
         for waiting in self._waiting.values():

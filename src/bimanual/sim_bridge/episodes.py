@@ -3,79 +3,106 @@
 import numpy as np
 
 from bimanual import geometry
-from bimanual.arrays import join
+from bimanual.arrays import Array, flatten, join, like, namespace
 from bimanual.cell.config import Cell
 from bimanual.policies import action
 from bimanual.policies.pilot import Pilot
+from bimanual.sim_bridge.device import Rows
+from bimanual.sim_bridge.disturbances import push_at
 from bimanual.sim_bridge.sensing import Sensing
-from bimanual.sim_bridge.setups import Setup, push_at
+from bimanual.sim_bridge.setups import Setup
+from bimanual.sim_bridge.simulator import MUJOCO, Simulator
 from bimanual.sim_bridge.variation import Variation
-from bimanual.sim_bridge.worlds import PHYSICS_HZ, Worlds
+from bimanual.sim_bridge.worlds import SCORING_HZ, Worlds
 from bimanual.tasks import metric
+
+_START_ITERATIONS = 7
+"""Of arm IK, from the plan's first pose to where it lies for any legal start."""
 
 
 class Episodes:
     def __init__(
-        self, cell: Cell, pilot: Pilot, count: int, rng: np.random.Generator, physics_hz: float = PHYSICS_HZ
+        self,
+        cell: Cell,
+        pilot: Pilot,
+        count: int,
+        rng: np.random.Generator,
+        physics_hz: float = SCORING_HZ,
+        simulator: Simulator = MUJOCO,
     ) -> None:
         self.pilot, self.count = pilot, count
-        self.worlds = Worlds(cell, pilot.item, pilot.control, count, physics_hz)
-        self.physics = self.worlds.physics
-        self.sensing = Sensing(count, pilot.control.period, rng)
+        self.worlds = Worlds(cell, pilot.item, pilot.control, count, physics_hz, simulator)
+        self.physics, self.device = self.worlds.physics, self.worlds.device
+        device = self.device
+        self.draws = device.draws(rng)
+        self.sensing = Sensing(device, count, pilot.control.period, self.draws)
         self.tolerances = metric.tolerances(pilot.item)
-        self.start = np.tile(geometry.IDENTITY, (count, 1))
-        self.steps = np.zeros(count, dtype=int)
-        self.smoothed = np.zeros((count, 2, 26))
-        self.untouched = np.zeros((count, 6))
+        self.variation = Variation.nominal(count).map(device.array)
+        self.start, self.steps = device.zeros(count, 7), device.zeros(count)
+        self.smoothed = device.zeros(count, 2, 26)
+        self.untouched = device.zeros(count, 6)
         """The object's shift and turn from its goal, in the goal's axes, when no hand last touched it."""
-        self.hidden = np.zeros((count, 8))
-        """`Variation.summary` of each world."""
-        self._push_time, self._push = np.zeros(count), np.zeros((count, 6))
+        self._push_time, self._push = device.zeros(count), device.zeros(count, 6)
+        self._ready = pilot.arms.reach(pilot.plan.wrists[0])
 
     @property
-    def memory(self) -> list[np.ndarray]:
+    def memory(self) -> list[Array]:
         return [*self.worlds.memory, *self.sensing.memory, self.steps, self.smoothed, self.untouched]
 
     @property
-    def time(self) -> np.ndarray:
+    def time(self) -> Array:
         return self.steps * self.pilot.control.period
 
     @property
-    def goal(self) -> np.ndarray:
+    def goal(self) -> Array:
         return self.pilot.goal(self.start, self.time)
 
-    def reset(self, ids: np.ndarray, setups: list[Setup], arm_delay_s: np.ndarray | float = 0.0) -> None:
-        """The goal and the plan move to where the object is seen to be, and the hands wait at the plan's start."""
-        variation, plan = Variation.stack([setup.variation for setup in setups]), self.pilot.plan
-        states = metric.placed(geometry.from_planar(np.array([setup.start for setup in setups])), plan.goal[0])
-        self.sensing.reset(ids, states)
-        self.start[ids] = geometry.from_planar(np.array([geometry.to_planar(seen) for seen in self.sensing.seen[ids]]))
-        self.steps[ids], self.smoothed[ids], self.hidden[ids] = (
-            0,
-            action.plain_action(plan.hands[0]),
-            variation.summary(),
-        )
-        self._push_time[ids], self._push[ids] = [s.push_time for s in setups], [s.push for s in setups]
-        self.untouched[ids] = 0.0
+    def vary(self, ids: np.ndarray, variation: Variation) -> None:
         self.physics.vary(ids, variation)
-        wrists, hands = self.pilot.targets(self.start[ids], self.time[ids], self.smoothed[ids])
-        self.worlds.reset(ids, wrists, hands, states, arm_delay_s)
+        for live, values in zip(self.variation, variation, strict=True):
+            live[self.device.array(ids)] = self.device.array(values)
 
-    def observe(self) -> np.ndarray:
+    def set_up(self, setups: list[Setup]) -> None:
+        """Start every world on one of these trials."""
+        self.vary(np.arange(self.count), Variation.stack([setup.variation for setup in setups]))
+        columns = zip(*((setup.start, setup.push_time, setup.push, 0.0) for setup in setups), strict=True)
+        self.reset(self.device.everyone(self.count), *(self.device.array(np.array(column)) for column in columns))
+
+    def reset(self, rows: Rows, start: Array, push_time: Array, push: Array, arm_delay_s: Array) -> None:
+        """The goal and the plan move to where the object is seen to be, and the hands wait at the plan's start."""
+        plan = self.pilot.plan
+        states = metric.placed(geometry.from_planar(start), like(plan.goal[0], start))
+        self.sensing.reset(rows, states)
+        seen = geometry.from_planar(geometry.to_planar(rows.of(self.sensing.seen)))
+        waiting = like(action.plain_action(plan.hands[0]), start) + 0 * start[:, :1, None]
+        for live, value in (
+            (self.start, seen),
+            (self.steps, 0.0),
+            (self.smoothed, waiting),
+            (self.untouched, 0.0),
+            (self._push_time, push_time),
+            (self._push, push),
+        ):
+            rows.put(live, value)
+        wrists, hands = self.pilot.targets(seen, 0 * start[:, 0], waiting)
+        angles = self.pilot.arms.solve(wrists, like(self._ready, start) + 0 * wrists[..., :6], _START_ITERATIONS)
+        self.worlds.reset(rows, join(angles, hands), states, arm_delay_s)
+
+    def observe(self) -> Array:
         """What the student sees."""
         joints = self.sensing.joints(self.physics.joints)
         return self.pilot.observe(self.start, self.time, joints, self.sensing.seen, self.sensing.seen_time)
 
-    def step(self, actions: np.ndarray, ids: np.ndarray | None = None) -> np.ndarray:
+    def step(self, actions: Array, alive: Array | None = None) -> Array:
         """Returns the true errors against the goal, NaN where physics diverged."""
-        control = self.pilot.control
-        self.smoothed = action.smooth(control, self.smoothed, actions)
-        wrists, hands = self.pilot.targets(self.start, self.time + control.lead_s, self.smoothed)
-        self.worlds.step(wrists, hands, push_at(self.time, self._push_time, self._push), ids)
+        xp, control, time = namespace(actions), self.pilot.control, self.time
+        self.smoothed[...] = action.smooth(control, self.smoothed, actions)
+        wrists, hands = self.pilot.targets(self.start, time + control.lead_s, self.smoothed)
+        self.worlds.step(wrists, hands, push_at(time, self._push_time, self._push), alive)
         self.steps += 1
         states, goal = self.physics.states, self.goal
         offset = geometry.compose(geometry.invert(goal), states)
-        free = ~self.physics.grip_forces.any((1, 2, 3))
-        self.untouched[free] = join(offset[:, :3], geometry.to_rotvec(offset[:, 3:]))[free]
+        touched = (flatten(self.physics.grip_forces, 3) != 0).any(-1)[:, None]
+        self.untouched[...] = xp.where(touched, self.untouched, join(offset[:, :3], geometry.to_rotvec(offset[:, 3:])))
         self.sensing.update(self.time, states)
-        return np.where(self.physics.diverged[:, None], np.nan, metric.errors(states, goal))
+        return xp.where(self.physics.diverged[:, None], like(np.nan, states), metric.errors(states, goal))

@@ -16,6 +16,7 @@ FRAMES = (
     *(f"{side}_{tip}" for side in robots.SIDES for tip in robots.FINGERTIPS),
 )
 """Each has 13 sensor values: position, quaternion, linear and angular velocity."""
+FRAME_VALUES = 13 * len(FRAMES)
 HIDDEN_GROUP = 4
 """Of geoms that cameras do not see."""
 
@@ -46,6 +47,16 @@ def build_scene(cell: Cell, item: HingedObject, timestep: float) -> mujoco.MjMod
             geom.contype, geom.conaffinity, geom.group = 0, 0, HIDDEN_GROUP
     _add_sensors(spec)
     return spec.compile()
+
+
+def frame_sites(model: mujoco.MjModel) -> np.ndarray:
+    """The site of each of `FRAMES`."""
+    return np.array([model.site(name).id for name in FRAMES])
+
+
+def is_pose_sensor(model: mujoco.MjModel) -> np.ndarray:
+    """Which sensor values are positions and quaternions. All others are 0 after a reset."""
+    return np.repeat(model.sensor_needstage == mujoco.mjtStage.mjSTAGE_POS, model.sensor_dim)
 
 
 def _add_servos(spec: mujoco.MjSpec, side: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bimanual.arrays import Array
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
 from bimanual.evaluation.results import Trial, breach_reason
@@ -11,14 +12,14 @@ from bimanual.policies.bundle import Bundle
 from bimanual.policies.pilot import Pilot
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import Setup
-from bimanual.sim_bridge.worlds import PHYSICS_HZ
+from bimanual.sim_bridge.worlds import SCORING_HZ
 from bimanual.tasks import metric
 
-Actor = Callable[[Episodes], np.ndarray]
+Actor = Callable[[Episodes], Array]
 _BATCH = 256
 
 
-def blind(episodes: Episodes) -> np.ndarray:
+def blind(episodes: Episodes) -> Array:
     """The actor that replays the plan."""
     return episodes.pilot.blind_action(episodes.time)
 
@@ -34,7 +35,7 @@ def run_trials(
     actor: Actor,
     setups: list[Setup],
     seed: int,
-    physics_hz: float = PHYSICS_HZ,
+    physics_hz: float = SCORING_HZ,
     report: Callable[[float], None] = lambda share: None,
 ) -> list[Trial]:
     """Scored on true poses. A trial also ends where the collision guard would stop it."""
@@ -42,20 +43,18 @@ def run_trials(
     for first in range(0, len(setups), _BATCH):
         batch = setups[first : first + _BATCH]
         episodes = Episodes(cell, pilot, len(batch), np.random.default_rng([seed, first]), physics_hz)
-        running = np.arange(len(batch))
-        episodes.reset(running, batch)
+        episodes.set_up(batch)
         lasted, reasons = np.full(len(batch), total), ["completed"] * len(batch)
         for step in range(total):
-            errors = episodes.step(actor(episodes), running)
+            errors = episodes.step(actor(episodes), lasted == total)
             over = metric.breached(errors, episodes.tolerances)
-            for world in running:
+            for world in np.flatnonzero(lasted == total):
                 names = "" if over[world] else guard.nearest(episodes.worlds.motion.position[world])[1]
                 if over[world] or names:
                     lasted[world] = step
                     reasons[world] = f"collision ahead: {names}" if names else breach_reason(errors[world], pilot.item)
-            running = running[lasted[running] == total]
             report((first + len(batch) * (step + 1) / total) / len(setups))
-            if not len(running):
+            if (lasted < total).all():
                 break
         for index, (setup, share, reason) in enumerate(zip(batch, lasted / total, reasons, strict=True), start=first):
             start = tuple(setup.start)

@@ -6,7 +6,8 @@ import numpy as np
 
 from bimanual import geometry
 from bimanual.control.messages import Fault
-from bimanual.sim_bridge.variation import PUSH_S, Variation, reset_pose, shove
+from bimanual.sim_bridge.disturbances import PUSH_S, level_vectors, reset_poses, shove
+from bimanual.sim_bridge.variation import Variation
 from bimanual.tasks.stages import stages
 from bimanual.tasks.task import Task
 
@@ -29,12 +30,11 @@ class Setup:
 
 def trial_setup(task: Task, seed: int, trial: int, fault: Fault | None, stream: int = _TRIAL_STREAM) -> Setup:
     rng = np.random.default_rng([seed, stream, trial])
-    variation, start = Variation.draw(rng, 1).true_to_size(), reset_pose(rng)
+    variation, start = Variation.draw(rng, 1).true_to_size(), reset_poses(rng, 1)[0]
     push_time, push = np.inf, np.zeros(6)
     if fault == "nudge":
-        bearing = rng.uniform(0, 2 * np.pi)
         push_time = nudge_time(task)
-        push = shove(task.item, variation, NUDGE_M * np.array([[np.cos(bearing), np.sin(bearing), 0.0]]))[0]
+        push = shove(task.item, variation, level_vectors(NUDGE_M, rng.uniform(0, 2 * np.pi, 1)))[0]
     elif fault == "drop":
         # While the object is high, in pauses too. The knock is away from the robots, out between the hands.
         times = np.arange(0, task.duration - 0.5, 0.1)
@@ -49,8 +49,3 @@ def nudge_time(task: Task) -> float:
     """A third into the first pause in which the hands let go, or else the middle of the task."""
     found = stages(task)
     return (2 * found[0].end + found[1].start) / 3 if len(found) > 1 else task.duration / 2
-
-
-def push_at(time: np.ndarray | float, push_time: np.ndarray | float, push: np.ndarray) -> np.ndarray:
-    since = np.asarray(time) - push_time + 1e-6
-    return push * ((since >= 0) & (since < PUSH_S))[..., None]

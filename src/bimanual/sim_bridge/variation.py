@@ -1,30 +1,30 @@
-"""What differs between simulated worlds: Table 8's physics, the start pose, and pushes on the object."""
+"""Table 8's physics: what differs between simulated worlds, and what that makes of the model's fields."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
-from bimanual.sim_bridge.scene import SUPPORT_FRICTION
-from bimanual.tasks.metric import RESET_RADIUS_M, RESET_YAW_RAD
-from bimanual.tasks.objects import HingedObject
+from bimanual.arrays import Array, join
+from bimanual.cell.model import joint_columns
+from bimanual.sim_bridge.scene import GRIP_FRICTION, PARTS, SUPPORT_FRICTION
 
 GRAVITY = np.array([0.0, 0.0, -9.81])
-PUSH_S = 0.1
 
 
-@dataclass(frozen=True)
-class Variation:
+class Variation(NamedTuple):
     """One row a world. Factors, except for `limits` and `gravity`, which are added."""
 
-    robot_mass: np.ndarray
-    robot_friction: np.ndarray
-    limits: np.ndarray
-    stiffness: np.ndarray
-    damping: np.ndarray
-    object_mass: np.ndarray
-    object_friction: np.ndarray
-    object_scale: np.ndarray
-    gravity: np.ndarray
+    robot_mass: Array
+    robot_friction: Array
+    limits: Array
+    stiffness: Array
+    damping: Array
+    object_mass: Array
+    object_friction: Array
+    object_scale: Array
+    gravity: Array
 
     @staticmethod
     def draw(rng: np.random.Generator, count: int) -> "Variation":
@@ -47,45 +47,67 @@ class Variation:
         )
 
     @staticmethod
+    def nominal(count: int) -> "Variation":
+        ones = Variation.draw(np.random.default_rng(0), count).map(np.ones_like)
+        return ones._replace(limits=0 * ones.limits, gravity=0 * ones.gravity)
+
+    @staticmethod
     def stack(rows: list["Variation"]) -> "Variation":
-        return Variation(*(np.concatenate([getattr(row, field.name) for row in rows]) for field in fields(Variation)))
+        return Variation(*map(np.concatenate, zip(*rows, strict=True)))
+
+    def map(self, function: Callable[[Array], Array]) -> "Variation":
+        return Variation(*map(function, self))
 
     def true_to_size(self) -> "Variation":
         """For trials. The tracker is given the object's shape, so the object has that shape."""
-        return replace(self, object_scale=np.ones_like(self.object_scale))
+        return self._replace(object_scale=np.ones_like(self.object_scale))
 
-    def summary(self) -> np.ndarray:
+    def summary(self) -> Array:
         """What a critic is told."""
-        friction, arm_lag = self.object_friction * self.robot_friction, self.damping / self.stiffness
-        return np.column_stack([self.object_mass, friction, self.object_scale, arm_lag[..., 0], self.gravity])
+        factors = self.object_mass, self.object_friction * self.robot_friction, self.object_scale
+        arm_lag = self.damping[..., 0] / self.stiffness[..., 0]
+        return join(*(factor[:, None] for factor in factors), arm_lag, self.gravity)
 
 
-def reset_pose(rng: np.random.Generator) -> np.ndarray:
-    """x, y and yaw, uniform over appendix C.3's region."""
-    radius, bearing = RESET_RADIUS_M * np.sqrt(rng.uniform()), rng.uniform(0, 2 * np.pi)
-    return np.array([radius * np.cos(bearing), radius * np.sin(bearing), rng.uniform(-RESET_YAW_RAD, RESET_YAW_RAD)])
+class VariedModel:
+    """Every back end takes its worlds' masses, sizes, gains, limits, friction and gravity from here."""
 
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        self._parts = np.array([model.body(part).id for part in PARTS])
+        self._geoms = np.flatnonzero(np.isin(model.geom_bodyid, self._parts))
+        self._volumes = np.concatenate([model.body_bvhadr[p] + np.arange(model.body_bvhnum[p]) for p in self._parts])
+        self._joints = joint_columns(model).ravel()
 
-def shove(item: HingedObject, variation: Variation, slide: np.ndarray) -> np.ndarray:
-    """The force and torque that, held for `PUSH_S`, would slide a resting object by the horizontal vector `slide`.
+    def fields(self, v: Variation) -> dict[str, np.ndarray]:
+        """Whole fields of the model by name, with a leading axis of worlds."""
+        model, parts, joints, count = self._model, self._parts, self._joints, len(v.gravity)
+        robots, servos = slice(1, parts[0]), slice(None)
+        stiffness, damping = (gains.reshape(count, -1) for gains in (v.stiffness, v.damping))
+        kp, kv = (gains[:, model.actuator_trnid[:, 0]] for gains in (stiffness, damping))
+        fields: dict[str, np.ndarray] = {"opt.gravity": GRAVITY + v.gravity}
 
-    The force acts at the object's foot, so that it slides and does not tip. The torque is about its middle.
-    """
-    distance = np.linalg.norm(slide, axis=-1, keepdims=True)
-    direction, gravity = slide / (distance + 1e-9), GRAVITY + variation.gravity
-    braking = (SUPPORT_FRICTION * variation.object_friction * -gravity[:, 2] - (gravity * direction).sum(-1))[:, None]
-    braking = np.maximum(braking, 0.1)
-    # distance = a T^2 / 2 + (a T)^2 / (2 braking), solved for the net acceleration a
-    acceleration = braking / 2 * (np.sqrt(1 + 8 * distance / (braking * PUSH_S**2)) - 1)
-    force = item.mass * variation.object_mass[:, None] * (acceleration + braking) * direction
-    return np.column_stack([force, np.cross([0.0, 0.0, -item.bottom.bounds[1, 2] / 2], force)])
+        def field(name: str) -> np.ndarray:
+            if name not in fields:
+                fields[name] = np.repeat(getattr(model, name)[None], count, axis=0)
+            return fields[name]
 
-
-def action_bias(rng: np.random.Generator, count: int) -> np.ndarray:
-    """Table 8's correlated action noise, drawn once an episode."""
-    return rng.normal(0, 0.015, (count, 2, 26))
-
-
-def action_noise(rng: np.random.Generator, count: int) -> np.ndarray:
-    """Table 8's uncorrelated action noise, drawn each step."""
-    return rng.normal(0, 0.05, (count, 2, 26))
+        for name, rows, factor in (
+            ("body_mass", robots, v.robot_mass),
+            ("body_inertia", robots, v.robot_mass),
+            ("body_mass", parts, v.object_mass),
+            ("body_inertia", parts, v.object_mass * v.object_scale**2),
+            ("body_pos", parts, v.object_scale),
+            ("body_ipos", parts, v.object_scale),
+            ("bvh_aabb", self._volumes, v.object_scale),
+            *((name, self._geoms, v.object_scale) for name in ("geom_size", "geom_pos", "geom_rbound", "geom_aabb")),
+            ("dof_damping", joints, damping),
+            ("actuator_gainprm", servos, kp),
+        ):
+            field(name)[:, rows] *= factor.reshape(factor.shape + (1,) * (field(name).ndim - factor.ndim))
+        field("actuator_biasprm")[..., 1:3] *= np.stack([kp, kv], -1)
+        field("jnt_range")[:, joints] += v.limits.reshape(count, -1, 2)
+        friction = field("geom_friction")[..., 0]
+        friction[:, self._geoms] = (GRIP_FRICTION * v.object_friction * v.robot_friction)[:, None]
+        friction[:, model.geom_bodyid == 0] = (SUPPORT_FRICTION * v.object_friction)[:, None]
+        return fields

@@ -1,19 +1,23 @@
 """Endless training episodes: random set-ups, Table 8's action noise, early ends, and rewinds after a failure."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
+from bimanual.arrays import Array, clip, join, like, namespace, norm
 from bimanual.cell.config import Cell
 from bimanual.policies.pilot import Pilot
+from bimanual.sim_bridge.device import Rows
+from bimanual.sim_bridge.disturbances import action_bias, action_noise, level_vectors, reset_poses, shove
 from bimanual.sim_bridge.episodes import Episodes
-from bimanual.sim_bridge.setups import Setup
-from bimanual.sim_bridge.variation import Variation, action_bias, action_noise, reset_pose, shove
+from bimanual.sim_bridge.simulator import Simulator
+from bimanual.sim_bridge.variation import Variation
+from bimanual.sim_bridge.worlds import MAX_ARM_DELAY_S, TRAINING_HZ
 from bimanual.tasks import metric
 from bimanual.tasks.stages import stages
 from bimanual.tasks.task import Task
 
-MAX_ARM_DELAY_S = 0.04
 _START_SPREAD = np.array([0.02, 0.02, 0.2])
 _MAX_SLIDE_M, _SPIN_LEVER_M = 0.036, 0.002
 _SAVE_EVERY_S, _MAX_REWINDS = 0.75, 2
@@ -23,65 +27,81 @@ otherwise leaving the lid alone fails so late that it pays better than the risk 
 
 
 class Environment:
-    def __init__(self, cell: Cell, task: Task, pilot: Pilot, count: int, rng: np.random.Generator) -> None:
-        self.episodes = Episodes(cell, pilot, count, rng)
-        self._task, self._rng = task, rng
-        found = stages(task)
-        self._pauses = [(before.end, after.start) for before, after in pairwise(found)]
-        self._bias, self._rewinds = np.zeros((count, 2, 26)), np.zeros(count, dtype=int)
-        self._saves = [[array.copy() for array in self.episodes.memory] for _ in range(2)]
+    def __init__(
+        self, cell: Cell, task: Task, pilot: Pilot, count: int, rng: np.random.Generator, simulator: Simulator
+    ) -> None:
+        self.episodes = episodes = Episodes(cell, pilot, count, rng, TRAINING_HZ, simulator)
+        self.device = device = episodes.device
+        self._item, self._rng, self._push_spans = task.item, rng, device.array(_push_spans(task))
+        self._bias, self._rewinds = device.zeros(count, 2, 26), device.zeros(count)
+        self._saves = [[array + 0 for array in episodes.memory] for _ in range(2)]
         self._save_every = round(_SAVE_EVERY_S * pilot.control.rate_hz)
-        self.restart(np.arange(count))
+        episodes.vary(np.arange(count), Variation.draw(rng, count))
+        self._restart(device.everyone(count))
 
-    def stagger(self, step: int) -> None:
-        """Called after each of a plan's worth of steps, this spreads the worlds evenly over the task."""
-        episodes = self.episodes
-        due = np.flatnonzero(np.arange(episodes.count) * episodes.pilot.plan.steps // episodes.count == step)
-        if len(due):
-            self.restart(due)
+    def spread(self, actor: Callable[[Episodes], Array]) -> None:
+        """Let `actor` drive for a plan's length while the worlds restart in turn, which spreads them over the task."""
+        episodes, steps = self.episodes, self.episodes.pilot.plan.steps
+        turns = self.device.array(np.arange(episodes.count) * steps // episodes.count)
 
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Errors, and who failed and who finished. Call `recycle` once the step's state has been read."""
+        def step(due: Array) -> None:
+            _, failed, finished = self._advance(actor(episodes))
+            self._recycle(failed & ~due, finished | due)
+
+        captured = self.device.captured(step)
+        for turn in range(steps):
+            captured(turns == turn)
+
+    def step(self, actions: Array) -> tuple[Array, Array, Array]:
+        """Errors, and who failed and who finished. Those have already gone back or started anew."""
+        errors, failed, finished = self._advance(actions)
+        self._recycle(failed, finished)
+        return errors, failed, finished
+
+    def _advance(self, actions: Array) -> tuple[Array, Array, Array]:
         episodes = self.episodes
-        errors = episodes.step(actions + self._bias + action_noise(self._rng, episodes.count))
+        errors = episodes.step(actions + self._bias + action_noise(episodes.draws, episodes.count))
         failed = metric.breached(errors, TOLERANCE_SHARE * episodes.tolerances)
         return errors, failed, ~failed & (episodes.steps >= episodes.pilot.plan.steps)
 
-    def recycle(self, failed: np.ndarray, finished: np.ndarray) -> None:
+    def _recycle(self, failed: Array, finished: Array) -> None:
         """A world that failed goes back a second or so, twice at most, to practise what is hard."""
-        episodes = self.episodes
-        older, newer = self._saves
-        rewind = failed & (self._rewinds < _MAX_REWINDS)
-        if len(ids := np.flatnonzero(rewind)):
-            for live, old, new in zip(episodes.memory, older, newer, strict=True):
-                live[ids] = new[ids] = old[ids]
-            episodes.physics.refresh(ids)
-            self._rewinds[ids] += 1
-        if len(ids := np.flatnonzero((failed | finished) & ~rewind)):
-            self.restart(ids)
-        self._save(np.flatnonzero(episodes.steps % self._save_every == 0))
+        episodes, rewind = self.episodes, failed & (self._rewinds < _MAX_REWINDS)
+        if (rows := self.device.rows(rewind)).count:
+            for live, old, new in zip(episodes.memory, *self._saves, strict=True):
+                rows.put(live, rows.of(old))
+                rows.put(new, rows.of(old))
+            self._rewinds += rewind
+        if (rows := self.device.rows((failed | finished) & ~rewind)).count:
+            if episodes.physics.varies_quickly:
+                episodes.vary(rows.ids, Variation.draw(self._rng, rows.count))
+            self._restart(rows)
+        self._save(self.device.rows(episodes.steps % self._save_every == 0))
 
-    def restart(self, ids: np.ndarray) -> None:
-        rng = self._rng
-        self.episodes.reset(ids, [self._setup() for _ in ids], rng.uniform(0, MAX_ARM_DELAY_S, len(ids)))
-        self._bias[ids], self._rewinds[ids] = action_bias(rng, len(ids)), 0
+    def _restart(self, rows: Rows) -> None:
+        draws, count = self.episodes.draws, rows.count
+        anywhere, near = reset_poses(draws, count), clip(draws.normal(0, 1, (count, 3)), -2.5, 2.5)
+        xp = namespace(near)
+        start = xp.where(draws.uniform(0, 1, (count, 1)) < 0.5, anywhere, near * like(_START_SPREAD, near))
+        distance = _MAX_SLIDE_M * draws.uniform(0, 1, count) ** 0.5 * (draws.uniform(0, 1, count) < 0.85)
+        slide = level_vectors(distance, draws.uniform(0, 2 * np.pi, count))
+        push = shove(self._item, self.episodes.variation.map(rows.of), slide)
+        spin = norm(push[:, :3]) * draws.uniform(-_SPIN_LEVER_M, _SPIN_LEVER_M, (count, 1))
+        spans = self._push_spans[xp.astype(draws.uniform(0, len(self._push_spans) - 1e-3, count), xp.int64)]
+        push_time = spans[:, 0] + (spans[:, 1] - spans[:, 0]) * draws.uniform(0, 1, count)
+        self.episodes.reset(rows, start, push_time, join(push[:, :5], spin), draws.uniform(0, MAX_ARM_DELAY_S, count))
+        rows.put(self._bias, action_bias(draws, count))
+        rows.put(self._rewinds, 0.0)
         for _ in self._saves:
-            self._save(ids)
+            self._save(rows)
 
-    def _save(self, ids: np.ndarray) -> None:
+    def _save(self, rows: Rows) -> None:
         for live, old, new in zip(self.episodes.memory, *self._saves, strict=True):
-            old[ids], new[ids] = new[ids], live[ids]
+            rows.put(old, rows.of(new))
+            rows.put(new, rows.of(live))
 
-    def _setup(self) -> Setup:
-        rng = self._rng
-        variation = Variation.draw(rng, 1)
-        start = reset_pose(rng) if rng.uniform() < 0.5 else _START_SPREAD * np.clip(rng.normal(size=3), -2.5, 2.5)
-        # Most pushes come while the hands are off the object, where they matter most.
-        first, last = 0.0, self._task.duration
-        if self._pauses and rng.uniform() < 0.7:
-            first, last = self._pauses[rng.integers(len(self._pauses))]
-            last = first + 0.6 * (last - first)
-        bearing, distance = rng.uniform(0, 2 * np.pi), _MAX_SLIDE_M * np.sqrt(rng.uniform()) * (rng.uniform() < 0.85)
-        push = shove(self._task.item, variation, distance * np.array([[np.cos(bearing), np.sin(bearing), 0.0]]))[0]
-        push[5] = np.linalg.norm(push[:3]) * _SPIN_LEVER_M * rng.uniform(-1, 1)
-        return Setup(variation, start, rng.uniform(first, last), push)
+
+def _push_spans(task: Task) -> np.ndarray:
+    """Equally likely spans of time. Seven in ten lie early in a pause, where a push on the free object matters most."""
+    pauses = [(a.end, a.end + 0.6 * (b.start - a.end)) for a, b in pairwise(stages(task))]
+    return np.array(7 * pauses + 3 * max(1, len(pauses)) * [(0.0, task.duration)])

@@ -1,107 +1,101 @@
 """`bimanual train`: search, teacher, student, bundle. Each stage keeps checkpoints, so a killed run resumes."""
 
-import fcntl
-import json
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.tensorboard import SummaryWriter
 
-from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
-from bimanual.files import InputError, make_folder, replacing
+from bimanual.files import replacing
 from bimanual.policies import bundle, observation
 from bimanual.policies.pilot import Pilot
+from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.score import blind
 from bimanual.sim_bridge.sensing import POSE_RATE_HZ
-from bimanual.tasks.task import Task
-from bimanual.training.job import Job
+from bimanual.training.checkpoints import claimed
+from bimanual.training.job import Job, Problem, Report
 from bimanual.training.search import search
-from bimanual.training.settings import TrainingSettings
-from bimanual.training.student import distil
+from bimanual.training.student import Student, distil
 from bimanual.training.teacher import train_teacher
+from bimanual.training.team import joined
 
-CHECKPOINTS = "checkpoints"
+METRICS = "metrics"
 
 
-def train(
-    cell: Cell, task: Task, settings: TrainingSettings, seed: int, out: Path, report: Callable[[str, float, str], None]
-) -> bundle.Bundle:
-    job_description = {
-        "task": task.file.model_dump(mode="json", exclude={"object"}),
-        "object": task.item.urdf.hex(),
-        "cell": cell.model_dump(mode="json"),
-        "settings": settings.model_dump(mode="json"),
-        "seed": seed,
-    }
-    with _checkpoints(out, job_description) as work:
-        # The networks are small, and torch's idle threads would spin on the cores that physics needs.
-        torch.set_num_threads(1)
-        if not (work / bundle.PLAN).exists():
-            plan = search(cell, task, settings.control, settings.search, seed, lambda *news: report("search", *news))
-            with replacing(work / bundle.PLAN) as scratch:
-                scratch.write_bytes(bundle.plan_bytes(plan))
-        plan = bundle.read_plan(work / bundle.PLAN, task, settings.control)
-        job = Job(cell, task, Pilot(task.item, plan, settings.control, Arms(cell)), settings, seed, work, report)
+def train(problem: Problem, out: Path, show: Callable[[str, float, str], None]) -> dict[str, float] | None:
+    """Returns the validation completions, or under torchrun nothing on all but the first process."""
+    # The networks are small, and torch's idle threads would spin on the cores that physics needs.
+    torch.set_num_threads(1)
+    with joined(problem.simulator) as (team, simulator), ExitStack() as stack:
+        problem = replace(problem, team=team, simulator=simulator)
+        work = team.lead(lambda: stack.enter_context(claimed(out, problem)))
+        if team.leads:
+            problem = replace(problem, report=stack.enter_context(_reporter(out / METRICS, show)))
+        pilot = Pilot(problem.task.item, _plan(problem, work), problem.settings.control, Arms(problem.cell))
+        job = Job(**vars(problem), pilot=pilot, folder=work)
         teacher, teacher_score = train_teacher(job)
         student, student_score = distil(job, teacher)
-        example = _observations(job)
-        with torch.no_grad():
-            known_action = student(torch.from_numpy(example[:1]).float())[0].tolist()
-        manifest = bundle.Manifest(
-            version=bundle.BUNDLE_VERSION,
-            task=task.name,
-            control=settings.control,
-            joints=JOINT_NAMES,
-            motors=MOTOR_NAMES,
-            observation=tuple(observation.LAYOUT.items()),
-            known_observation=tuple(example[0]),
-            known_action=known_action,
-            pose_rate_hz=POSE_RATE_HZ,
-            training={
-                "seed": seed,
-                "backend": "mujoco",
-                "versions": {name: version(name) for name in ("bimanual", "mujoco-core", "torch", "rsl-rl-lib")},
-                "settings": settings.model_dump(mode="json", exclude={"control"}),
-                "validation_completion": {
-                    "plan": job.validate(blind),
-                    "teacher": teacher_score,
-                    "student": student_score,
-                },
-            },
-        )
-        bundle.save_bundle(out, manifest, task, plan, student.to_onnx(example))
-        trained = bundle.load_bundle(out.resolve())
-        trained.network()
-    return trained
+        scores = {"plan": job.validate(blind), "teacher": teacher_score, "student": student_score}
+        if not team.leads:
+            return None
+        _save(job, student, scores, out)
+    return scores
 
 
 @contextmanager
-def _checkpoints(out: Path, job: dict[str, Any]) -> Iterator[Path]:
-    """The folder for them, if `out` is new or holds an unfinished run of this very job. It goes once that is done."""
-    work = out / CHECKPOINTS
-    record = work / "job.json"
-    if out.is_dir() and not record.exists() and any(path.is_file() for path in out.rglob("*")):
-        raise InputError(f"{out} is not empty, and training would overwrite what is in it. Choose another --out.")
-    make_folder(work)
-    with record.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{out}: another `bimanual train` is writing here. Choose another --out.") from None
-        if not (work / bundle.PLAN).exists():  # nothing is lost if the job has changed
-            record.write_text(json.dumps(job))
-        started = json.loads(record.read_text())
-        if changed := [key for key in job if job[key] != started.get(key)]:
-            raise InputError(f"{out} holds an unfinished run with another {changed[0]}. Choose another --out.")
-        yield work
-        shutil.rmtree(work)
+def _reporter(folder: Path, show: Callable[[str, float, str], None]) -> Iterator[Report]:
+    with SummaryWriter(folder, flush_secs=5) as board:
+
+        def report(stage: str, done: int, total: int, figures: dict[str, float]) -> None:
+            for name, value in figures.items():
+                board.add_scalar(f"{stage}/{name}", value, done)
+            show(stage, done / total, ", ".join(f"{name} {value:.3g}" for name, value in figures.items()))
+
+        yield report
+
+
+def _plan(problem: Problem, work: Path) -> Plan:
+    path = work / bundle.PLAN
+    if not problem.team.lead(path.exists):
+        found = search(problem)
+        if problem.team.leads:
+            with replacing(path) as scratch:
+                scratch.write_bytes(bundle.plan_bytes(found))
+    return problem.team.lead(lambda: bundle.read_plan(path, problem.task, problem.settings.control))
+
+
+def _save(job: Job, student: Student, scores: dict[str, float], out: Path) -> None:
+    example = _observations(job)
+    with torch.no_grad():
+        known_action = student(torch.from_numpy(example[:1]).float())[0].tolist()
+    packages = ["bimanual", "mujoco-core", "torch", "rsl-rl-lib"] + ["mujoco-warp"] * (job.simulator.name == "warp")
+    manifest = bundle.Manifest(
+        version=bundle.BUNDLE_VERSION,
+        task=job.task.name,
+        control=job.settings.control,
+        joints=JOINT_NAMES,
+        motors=MOTOR_NAMES,
+        observation=tuple(observation.LAYOUT.items()),
+        known_observation=tuple(example[0]),
+        known_action=known_action,
+        pose_rate_hz=POSE_RATE_HZ,
+        training={
+            "seed": job.seed,
+            "backend": job.simulator.name,
+            "processes": job.team.size,
+            "versions": {name: version(name) for name in packages},
+            "settings": job.settings.model_dump(mode="json", exclude={"control"}),
+            "validation_completion": scores,
+        },
+    )
+    bundle.save_bundle(out, manifest, job.task, job.pilot.plan, student.to_onnx(example))
+    bundle.load_bundle(out.resolve()).network()
 
 
 def _observations(job: Job) -> np.ndarray:

@@ -36,19 +36,21 @@ def look(episodes: Episodes, stages: list[Stage]) -> Privileged:
     frames, states = physics.frames, physics.states
     table = join(
         flatten(join(physics.joints, physics.joint_speeds), 2),
-        flatten(frames[:, [0, 1, 2, 3, 2]], 2),  # wrists, the object's base, its top, and its bottom, which is its base
+        flatten(frames[:, :4], 2),  # wrists, the object's base and its top
+        frames[:, 2],  # its bottom, which is its base
         states[:, 7:],
         physics.hinge_speeds,
         pilot.windows(episodes.start, time, states),
         flatten(frames[:, 4:], 2),
     )
     # Overlapping bumps along the task say which part of the plan is on.
-    centres = np.arange(int(pilot.plan.duration * _PHASES_PER_S) + 2)
-    phase = np.maximum(0.0, 1 - np.abs(time[:, None] * _PHASES_PER_S - centres) / 1.5)
-    displaced = episodes.untouched * [1, 1, 0, 0, 0, 1]
+    centres = like(np.arange(int(pilot.plan.duration * _PHASES_PER_S) + 2), time)
+    phase = clip(1 - abs(time[:, None] * _PHASES_PER_S - centres) / 1.5, 0.0, 1.0)
+    displaced = episodes.untouched * like([1, 1, 0, 0, 0, 1], time)
     for stage in (stage for stage in stages if stage.carries):
-        displaced *= geometry.smoothstep(np.maximum(stage.start + _FADE_S - time, time - stage.end) / _FADE_S)[:, None]
-    return Privileged(table, physics.grip_forces, episodes.smoothed, pilot.blind_action(time), phase, displaced)
+        outside = namespace(time).maximum(stage.start + _FADE_S - time, time - stage.end)
+        displaced *= geometry.smoothstep(outside / _FADE_S)[:, None]
+    return Privileged(table, physics.grip_forces, episodes.smoothed + 0, pilot.blind_action(time), phase, displaced)
 
 
 class _Frames(NamedTuple):

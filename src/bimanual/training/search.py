@@ -10,7 +10,7 @@ from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
-from bimanual.cell.kinematics import regularity
+from bimanual.cell.kinematics import Arms, regularity
 from bimanual.files import FailureError
 from bimanual.policies.action import Control, decode, plain_action, smooth
 from bimanual.policies.plan import Plan
@@ -21,14 +21,13 @@ from bimanual.tasks.stages import MIN_PAUSE_S, Stage, stages
 from bimanual.tasks.task import Task
 from bimanual.training.environment import TOLERANCE_SHARE
 from bimanual.training.holds import FULL_PAUSE_S, RANGES, HoldBuilder, hold_bounds, standing_off
-from bimanual.training.settings import SearchSettings
+from bimanual.training.job import Problem
+from bimanual.training.rollouts import Rollouts
 
 _CLEARANCE_M = 0.04
 """Kept from obstacles, so that feedback has room before the collision guard stops it."""
 _MIN_REGULARITY = 0.3
-_PLACEMENT_ERROR = np.array([0.004, 0.004, 0.01])
 _REMEDY = f"Make the motion smaller or slower, or pause for {FULL_PAUSE_S:g} s between carrying and swinging."
-_FIRM_GRIP_N = 40.0
 _MIN_COMPLETION = 0.5
 """Of a stage replayed blind. Below this, feedback has nothing to build on."""
 
@@ -46,10 +45,8 @@ class _Slot:
     after: float
 
 
-def search(
-    cell: Cell, task: Task, control: Control, settings: SearchSettings, seed: int, report: Callable[[float, str], None]
-) -> Plan:
-    found = stages(task)
+def search(problem: Problem) -> Plan:
+    found = stages(problem.task)
     if not found:
         raise SearchError("The goal never moves. Give a keypose a position, rpy_deg or hinge_deg.")
     if found[0].start < MIN_PAUSE_S:
@@ -59,10 +56,10 @@ def search(
     edges = [0.0, *(time for stage in found for time in (stage.start, stage.end)), found[-1].end]
     pauses = np.diff(edges)[::2]
     slots = [_Slot(stage, before, after) for stage, before, after in zip(found, pauses, pauses[1:], strict=False)]
-    searcher = _Searcher(cell, task, control, settings, np.random.default_rng([seed, 1]))
+    searcher = _Searcher(problem)
 
-    def progress(done: int, share: float, text: str) -> None:
-        report((done + share) / len(slots), text)
+    def progress(done: int, index: int, rounds: int, figures: dict[str, float]) -> None:
+        problem.report("search", done * rounds + index, len(slots) * rounds, figures)
 
     # Across a short pause two holds must be alike. A swing admits the fewer, so it chooses first.
     hurried = {index for index in range(1, len(slots)) if slots[index].before < FULL_PAUSE_S}
@@ -76,19 +73,18 @@ def search(
 
 
 class _Searcher:
-    def __init__(
-        self, cell: Cell, task: Task, control: Control, settings: SearchSettings, rng: np.random.Generator
-    ) -> None:
-        self.task, self.control, self.settings, self.rng = task, control, settings, rng
-        self.builder = HoldBuilder(cell, task)
-        self.worlds = Worlds(cell, task.item, control, settings.candidates * settings.copies)
+    def __init__(self, problem: Problem) -> None:
+        cell, self.task, self.team = problem.cell, problem.task, problem.team
+        self.control, self.settings = problem.settings.control, problem.settings.search
+        self.rng = np.random.default_rng([problem.seed, 1])
+        self.builder, self.arms, self.rollouts = HoldBuilder(cell, self.task), Arms(cell), Rollouts(problem)
         self.collisions = CollisionModel(cell, _CLEARANCE_M)
         self.guard = CollisionModel(cell)
         yaws = np.array([-1.0, 0.0, 1.0]) * metric.RESET_YAW_RAD
         self.starts = geometry.from_planar(np.outer(yaws, [0, 0, 1]))
 
     def solve(
-        self, slot: _Slot, bounds: tuple[np.ndarray, np.ndarray], report: Callable[[float, str], None]
+        self, slot: _Slot, bounds: tuple[np.ndarray, np.ndarray], report: Callable[[int, int, dict[str, float]], None]
     ) -> np.ndarray:
         settings, stage = self.settings, slot.stage
         elite_count = max(2, settings.candidates // 5)
@@ -97,18 +93,16 @@ class _Searcher:
         rounds = settings.proposal_rounds + settings.rounds
         for index in range(rounds):
             if index < settings.proposal_rounds:
-                holds = self._feasible(slot, lambda count: self.rng.uniform(*bounds, (count, len(RANGES))))
+                holds = self.team.lead(partial(self._feasible, slot, partial(self._anywhere, bounds)))
             else:
-                fresh = self._feasible(slot, partial(self._near, elites, bounds))
+                fresh = self.team.lead(partial(self._feasible, slot, partial(self._near, elites, bounds)))
                 holds = np.concatenate([elites, fresh[len(elites) :]])
                 elites, elite_costs = elites[:0], elite_costs[:0]  # scored anew, so that luck does not last
             costs, completions = self._score(slot, holds)
             pool, pool_costs = np.concatenate([elites, holds]), np.concatenate([elite_costs, costs])
             best = np.argsort(pool_costs)[:elite_count]
             elites, elite_costs, done = pool[best], pool_costs[best], completions[np.argmin(costs)]
-            report(
-                (index + 1) / rounds, f"{stage.start:g}-{stage.end:g} s: {done:.0%} blind, cost {elite_costs[0]:.3f}"
-            )
+            report(index + 1, rounds, {"cost": elite_costs[0], "completion": done})
         # The last word goes to many more copies of the few that are left.
         finalists = np.resize(elites, (settings.candidates, len(RANGES)))
         which = np.arange(settings.candidates) % elite_count
@@ -130,7 +124,7 @@ class _Searcher:
             next_wrists, next_hands = (path[0] for path in self._paths(slot, hold[None], times))
             wrists, hands = geometry.interpolate(wrists, next_wrists, share), hands + (next_hands - hands) * share
         for start in self.starts:
-            motors = join(self.worlds.arms.reach(geometry.compose(start, wrists)), hands)
+            motors = join(self.arms.reach(geometry.compose(start, wrists)), hands)
             for time, frame in zip(times, motors, strict=True):
                 if names := self.guard.nearest(frame)[1]:
                     raise SearchError(f"At {time:.1f} s the collision guard would stop the robots: {names}.")
@@ -140,6 +134,9 @@ class _Searcher:
         paths = self.builder.paths(slot.stage, holds, times)
         return standing_off(paths, slot.stage, times, slot.before, slot.after), paths.hands
 
+    def _anywhere(self, bounds: tuple[np.ndarray, np.ndarray], count: int) -> np.ndarray:
+        return self.rng.uniform(*bounds, (count, len(RANGES)))
+
     def _near(self, elites: np.ndarray, bounds: tuple[np.ndarray, np.ndarray], count: int) -> np.ndarray:
         """Around the better elites, drawn halfway to their mean."""
         spread = 0.7 * elites.std(0) + 0.03
@@ -148,7 +145,7 @@ class _Searcher:
 
     def _feasible(self, slot: _Slot, draw: Callable[[int], np.ndarray]) -> np.ndarray:
         """Holds that the arms can reach and follow from every legal start, clear of everything but the object."""
-        stage, arms, count = slot.stage, self.worlds.arms, self.settings.candidates
+        stage, arms, count = slot.stage, self.arms, self.settings.candidates
         keys = self.task.times[(self.task.times > stage.start) & (self.task.times < stage.end)]
         times = np.unique([*np.linspace(stage.start, stage.end, 5), *keys])
         kept, reasons = [], dict.fromkeys(("out of the arms' reach", "too fast for the arms", "blocked"), 0)
@@ -175,41 +172,8 @@ class _Searcher:
             raise SearchError(f"From {stage.start:g} to {stage.end:g} s every hold is {reason}. {_REMEDY}")
         return np.resize(kept, (count, len(RANGES)))
 
-    def _score(self, slot: _Slot, holds: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def _score(self, slot: _Slot, holds: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
         """Each hold's cost and completion. Holds of one group meet the same copies; by default all do."""
-        control, worlds, copies, stage = self.control, self.worlds, self.settings.copies, slot.stage
-        times = np.arange(stage.start - min(slot.before, 0.8), stage.end + min(slot.after, 0.6), control.period)
-        groups = np.zeros(len(holds), dtype=int) if groups is None else groups
-        copy = (groups[:, None] * copies + np.arange(copies)).ravel()
-        kinds = copy.max() + 1
-        draws = [Variation.draw(self.rng, 1) for _ in range(kinds)]
-        poses = np.array([reset_pose(self.rng) for _ in range(kinds)])
-        starts = geometry.from_planar(poses)[copy]
-        actual = geometry.from_planar(poses + _PLACEMENT_ERROR * self.rng.normal(size=poses.shape))[copy]
-        wrists, hands = (path.repeat(copies, axis=0) for path in self._paths(slot, holds, times + control.lead_s))
-        wrists = geometry.compose(starts[:, None, None], wrists)
-        goal = metric.placed(starts[:, None], self.task.goal_at(times + control.period))
-        everyone = np.arange(worlds.count)
-        worlds.physics.vary(everyone, Variation.stack([draws[kind] for kind in copy]))
-        worlds.reset(everyone, wrists[:, 0], hands[:, 0], metric.placed(actual, self.task.goal_at(times[0])), 0.0)
-        tolerances = metric.tolerances(self.task.item)
-        costs, alive, lasted = np.zeros(worlds.count), np.ones(worlds.count, dtype=bool), np.zeros(worlds.count)
-        smoothed, bias = plain_action(hands[:, 0]), action_bias(self.rng, kinds)
-        for step, time in enumerate(times):
-            noise = (bias + action_noise(self.rng, kinds))[copy]
-            smoothed = smooth(control, smoothed, plain_action(hands[:, step]) + noise)
-            if alive.any():
-                worlds.step(*decode(control, smoothed, wrists[:, step], goal[:, step]), ids=np.flatnonzero(alive))
-            error = metric.errors(worlds.physics.states, goal[:, step])
-            alive &= ~metric.breached(error, tolerances * TOLERANCE_SHARE) & ~worlds.physics.diverged
-            forces = np.linalg.norm(worlds.physics.grip_forces, axis=-1) / _FIRM_GRIP_N
-            stray = forces[:, [0, 1], 1 - np.array(stage.parts)]
-            cost = (
-                ((error / (tolerances * TOLERANCE_SHARE)) ** 2).sum(-1)
-                + 0.1 * (forces**2).sum((1, 2))
-                + 0.2 * stray.sum(-1)
-            )
-            costs += np.where(alive, np.minimum(cost, 2.0), 2.0)
-            lasted += alive & (time >= stage.start)
-        shares = costs / len(times), lasted / (times >= stage.start).sum()
-        return shares[0].reshape(-1, copies).mean(1), shares[1].reshape(-1, copies).mean(1)
+        stage, groups = slot.stage, np.zeros(len(holds), dtype=int) if groups is None else groups
+        times = np.arange(stage.start - min(slot.before, 0.8), stage.end + min(slot.after, 0.6), self.control.period)
+        return self.rollouts.score(stage, times, *self._paths(slot, holds, times + self.control.lead_s), groups)

@@ -1,7 +1,7 @@
 """Everything that steers training, and the two presets."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -74,9 +74,21 @@ PRESETS = {
 }
 
 
-def load_settings(preset: str, path: Path | None) -> TrainingSettings:
-    """A preset, with whatever the file at `path` sets in its place."""
+_FOR_A_GPU = {
+    "search": {"candidates": 60, "copies": 16},
+    "teacher": {"worlds": 8192, "horizon": 16, "steps": 20_000_000},
+    "student": {"steps_per_round": 260_000},
+}
+"""A GPU takes about as long over a step of thousands of worlds as over one of a hundred."""
+
+
+def load_settings(preset: str, path: Path | None, on_gpu: bool = False) -> TrainingSettings:
+    """A preset, sized for the device, with whatever the file at `path` sets in its place."""
+    values = _merged(TrainingSettings().model_dump(), _FOR_A_GPU if on_gpu else {})
+    values = _merged(values, PRESETS[preset].model_dump(exclude_unset=True))
     changes = read_yaml(path, TrainingSettings).model_dump(exclude_unset=True) if path else {}
-    base = PRESETS[preset].model_dump()
-    merged = {key: base[key] | value if isinstance(value, dict) else value for key, value in changes.items()}
-    return TrainingSettings.model_validate(base | merged)
+    return TrainingSettings.model_validate(_merged(values, changes))
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return base | {key: base[key] | value if isinstance(value, dict) else value for key, value in changes.items()}

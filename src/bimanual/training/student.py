@@ -1,8 +1,9 @@
 """The student: distilled from the teacher by DAgger, on Table 6 alone."""
 
-import copy
 import logging
 import warnings
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,10 +11,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from bimanual.arrays import Array, clip, flatten, namespace, unflatten
 from bimanual.policies import observation
-from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import Actor
-from bimanual.training.job import Job
+from bimanual.training.environment import Environment
+from bimanual.training.job import Job, for_worlds
 
 _STREAM = 4
 _BATCH, _LEARNING_RATE = 512, 1.5e-3
@@ -44,13 +46,6 @@ class Student(nn.Module):
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         return self.from_features(observation.relative(observations))
 
-    @torch.no_grad()
-    def act(self, features: torch.Tensor) -> np.ndarray:
-        return self.from_features(features).double().numpy().reshape(-1, 2, 26)
-
-    def actor(self, episodes: Episodes) -> np.ndarray:
-        return self.act(_features(episodes))
-
     def to_onnx(self, example: np.ndarray) -> bytes:
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):
@@ -71,41 +66,72 @@ class Student(nn.Module):
         return model.SerializeToString()
 
 
-def _features(episodes: Episodes) -> torch.Tensor:
-    return torch.from_numpy(observation.relative(episodes.observe())).float()
-
-
 def distil(job: Job, teacher: Actor) -> tuple[Student, float]:
     """The teacher drives the first round and labels every round; the student drives the others."""
-    settings = job.settings.student
+    settings, team = job.settings.student, job.team
     torch.manual_seed(job.seed)
-    student = Student(settings.hidden)
+    student = Student(settings.hidden).to(job.simulator.torch_device)
     state = job.load("student") or {"done": 0, "score": -1.0, "features": [], "labels": [], "now": student.state_dict()}
     student.load_state_dict(state["now"])
-    environment = job.environment(_STREAM, state["done"], teacher) if state["done"] < settings.rounds else None
-    while environment and state["done"] < settings.rounds:
-        episodes, features, labels = environment.episodes, [], []
-        for _ in range(-(-settings.steps_per_round // episodes.count)):
-            advice = np.clip(teacher(episodes), -1, 1)
-            features.append(_features(episodes))
-            labels.append(torch.from_numpy(advice).float().flatten(1))
-            environment.recycle(*environment.step(student.act(features[-1]) if state["done"] else advice)[1:])
-        state["features"].append(torch.cat(features))
-        state["labels"].append(torch.cat(labels))
-        if not state["done"]:
-            student.fit_scales(state["features"][0], state["labels"][0])
-        loss = _fit(student, torch.cat(state["features"]), torch.cat(state["labels"]), settings.updates_per_round)
+    if state["done"] < settings.rounds:
+        collect = _collector(job, job.environment(_STREAM, state["done"], teacher), teacher, student)
+    while state["done"] < settings.rounds:
+        shares = team.gather(collect(state["done"] > 0))
+        for name, columns in zip(("features", "labels"), zip(*shares, strict=True), strict=True):
+            state[name].append(torch.cat(columns))
+        loss, weights = team.lead(partial(_learn, job, student, state["features"], state["labels"]))
+        student.load_state_dict(weights)
         state["done"] += 1
-        if (
-            state["done"] > settings.rounds - _VALIDATED_ROUNDS
-            and (score := job.validate(student.actor)) >= state["score"]
-        ):
-            state.update(score=score, best=copy.deepcopy(student.state_dict()))
-        job.save("student", state | {"now": student.state_dict()})
-        best = f", best validation {state['score']:.1%}" if "best" in state else ""
-        job.report("student", state["done"] / settings.rounds, f"loss {loss:.4f}{best}")
+        figures = {"loss": loss}
+        if state["done"] > settings.rounds - _VALIDATED_ROUNDS:
+            figures["validation"] = job.validate(lambda episodes: _act(job, student, episodes.observe())[1])
+            if figures["validation"] >= state["score"]:
+                state.update(score=figures["validation"], best=weights)
+        job.save("student", state | {"now": weights})
+        job.report("student", state["done"], settings.rounds, figures)
     student.load_state_dict(state["best"])
-    return student, state["score"]
+    return student.cpu(), state["score"]
+
+
+@torch.no_grad()
+def _act(job: Job, student: Student, observations: Array) -> tuple[Array, Array]:
+    """The fixed layer's outputs, and the actions."""
+    features = observation.relative(observations)
+    return features, unflatten(for_worlds(student.from_features(job.tensor(features)), features), 2, 26)
+
+
+def _collector(
+    job: Job, environment: Environment, teacher: Actor, student: Student
+) -> Callable[[bool], tuple[torch.Tensor, ...]]:
+    """What gathers this process's share of a round's features and labels, given whether the student drives."""
+    episodes = environment.episodes
+
+    @environment.device.captured
+    def step(student_drives: Array) -> tuple[Array, Array]:
+        advice = clip(teacher(episodes), -1.0, 1.0)
+        features, actions = _act(job, student, episodes.observe())
+        environment.step(namespace(advice).where(student_drives, actions, advice))
+        return features, flatten(advice, 2)
+
+    def collect(student_drives: bool) -> tuple[torch.Tensor, ...]:
+        steps = -(-job.team.share(job.settings.student.steps_per_round) // episodes.count)
+        driver = environment.device.array(np.array(student_drives))
+        rows = [tuple(map(job.tensor, step(driver))) for _ in range(steps)]
+        episodes.physics.check()
+        return tuple(torch.cat(column).cpu() for column in zip(*rows, strict=True))
+
+    return collect
+
+
+def _learn(
+    job: Job, student: Student, features: list[torch.Tensor], labels: list[torch.Tensor]
+) -> tuple[float, dict[str, torch.Tensor]]:
+    """Fit to all rounds so far. Returns the loss and a copy of the weights."""
+    data = job.tensor(torch.cat(features)), job.tensor(torch.cat(labels))
+    if len(features) == 1:
+        student.fit_scales(*data)
+    loss = _fit(student, *data, job.settings.student.updates_per_round)
+    return loss, {name: weights.to("cpu", copy=True) for name, weights in student.state_dict().items()}
 
 
 def _fit(student: Student, features: torch.Tensor, labels: torch.Tensor, updates: int) -> float:
@@ -113,11 +139,11 @@ def _fit(student: Student, features: torch.Tensor, labels: torch.Tensor, updates
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
     losses = []
     for _ in range(updates):
-        rows = torch.randint(len(features), (_BATCH,))
+        rows = torch.randint(len(features), (_BATCH,), device=features.device)
         loss = nn.functional.smooth_l1_loss(student.from_features(features[rows]), labels[rows], beta=0.1)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
         schedule.step()
-        losses.append(loss.item())
-    return float(np.mean(losses[-100:]))
+        losses.append(loss.detach())
+    return torch.stack(losses[-100:]).mean().item()

@@ -1,7 +1,8 @@
 """The teacher: PPO on privileged state, as a residual on the plan."""
 
 import copy
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,37 +11,51 @@ from rsl_rl.models import MLPModel
 from rsl_rl.storage import RolloutStorage
 from tensordict import TensorDict
 
-from bimanual.arrays import join, unflatten
+from bimanual.arrays import Array, join, like, namespace, unflatten
+from bimanual.files import FailureError
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.tasks.stages import stages
 from bimanual.training import privileged
 from bimanual.training.environment import Environment
-from bimanual.training.job import Job
+from bimanual.training.job import Job, for_worlds
 
 _STREAM = 3
-_SAVE_EVERY_STEPS = 100_000
+_CHECKPOINTS = 14
 _GROUPS = {"actor": ["actor"], "critic": ["actor", "hidden"]}
+
+
+class View(NamedTuple):
+    """The worlds as the teacher sees them, and its networks' inputs."""
+
+    seen: privileged.Privileged
+    actor: Array
+    hidden: Array
+
+
+Step = Callable[[privileged.Privileged, Array], tuple[View, Array, Array, Array]]
+"""From what was seen and the actor's outputs to the next view, rewards, and who failed and who finished."""
 
 
 class Teacher:
     def __init__(self, job: Job) -> None:
-        self._settings, self._control = job.settings.teacher, job.pilot.control
-        settings, self._stages = self._settings, stages(job.task)
-        probe = Episodes(job.cell, job.pilot, settings.worlds, np.random.default_rng(0))
-        probe.reset(np.arange(probe.count), [trial_setup(job.task, 0, 0, None, _STREAM)] * probe.count)
-        inputs = self.inputs(privileged.look(probe, self._stages), probe)
-        size = privileged.SYNERGY_ACTIONS if settings.actions == "synergies" else 52
+        self._job, self._settings, self._stages = job, job.settings.teacher, stages(job.task)
+        settings, team, device = self._settings, job.team, job.simulator.torch_device
+        probe = Episodes(job.cell, job.pilot, 1, np.random.default_rng(0))
+        probe.set_up([trial_setup(job.task, 0, 0, None, _STREAM)])
+        worlds = team.share(settings.worlds)
+        inputs = self._inputs(self.view(probe)).expand(worlds)
+        self.outputs = privileged.SYNERGY_ACTIONS if settings.actions == "synergies" else 52
         shape: dict[str, Any] = {"hidden_dims": settings.hidden, "obs_normalization": settings.inputs == "raw"}
         noise = {"class_name": "GaussianDistribution", "init_std": settings.noise, "std_type": "log"}
         torch.manual_seed(job.seed)
-        self.actor = MLPModel(inputs, _GROUPS, "actor", size, distribution_cfg=noise, **shape)
+        self.actor = MLPModel(inputs, _GROUPS, "actor", self.outputs, distribution_cfg=noise, **shape)
         for parameter in self.actor.mlp[-1].parameters():  # so that it starts as the plan
             torch.nn.init.zeros_(parameter)
         self.ppo = PPO(
             self.actor,
             MLPModel(inputs, _GROUPS, "critic", 1, **shape),
-            RolloutStorage("rl", settings.worlds, settings.horizon, inputs, [size]),
+            RolloutStorage("rl", worlds, settings.horizon, inputs, [self.outputs], device),
             num_learning_epochs=settings.epochs,
             num_mini_batches=settings.minibatches,
             clip_param=settings.clip,
@@ -49,46 +64,60 @@ class Teacher:
             entropy_coef=0.0,
             learning_rate=settings.learning_rate,
             desired_kl=settings.kl,
+            device=device,
+            multi_gpu_cfg={"global_rank": team.rank, "world_size": team.size} if team.size > 1 else None,
         )
 
-    def inputs(self, seen: privileged.Privileged, episodes: Episodes) -> TensorDict:
+    def view(self, episodes: Episodes) -> View:
         layer = privileged.relative_inputs if self._settings.inputs == "relative" else privileged.raw_inputs
-        groups = {"actor": layer(seen), "hidden": join(episodes.hidden, episodes.start[:, [0, 1, 6]])}
-        return TensorDict({name: torch.from_numpy(values).float() for name, values in groups.items()}, [episodes.count])
+        seen, start = privileged.look(episodes, self._stages), episodes.start
+        return View(seen, layer(seen), join(episodes.variation.summary(), start[:, :2], start[:, 6:]))
 
-    def expand(self, seen: privileged.Privileged, outputs: np.ndarray) -> np.ndarray:
-        """The network's outputs as whole actions."""
-        if self._settings.actions == "synergies":
-            return privileged.from_synergies(self._control, seen, outputs)
-        return seen.blind + unflatten(outputs, 2, 26)
+    def stepper(self, environment: Environment) -> Step:
+        """A whole step: the action path, physics, resets, the observation and the reward."""
+
+        def step(seen: privileged.Privileged, outputs: Array) -> tuple[View, Array, Array, Array]:
+            errors, failed, finished = environment.step(self._expand(seen, outputs))
+            view = self.view(environment.episodes)
+            rewards = privileged.reward(errors, self._settings.reward_weights, view.seen, outputs)
+            return view, namespace(errors).where(failed, like(0.0, errors), rewards), failed, finished
+
+        return environment.device.captured(step)
 
     @torch.no_grad()
-    def __call__(self, episodes: Episodes) -> np.ndarray:
-        seen = privileged.look(episodes, self._stages)
-        return self.expand(seen, self.actor(self.inputs(seen, episodes)).double().numpy())
+    def __call__(self, episodes: Episodes) -> Array:
+        view = self.view(episodes)
+        return self._expand(view.seen, for_worlds(self.actor(self._inputs(view)), view.actor))
 
-    def improve(self, environment: Environment) -> tuple[float, int]:
-        """One rollout and one update. Returns the mean reward and the number of failures."""
-        episodes, settings = environment.episodes, self._settings
-        paid, failures = 0.0, 0
+    def improve(self, environment: Environment, step: Step) -> dict[str, float]:
+        """One rollout and one update."""
+        settings, tensor = self._settings, self._job.tensor
+        paid, failures = [], []
         with torch.no_grad():
-            seen = privileged.look(episodes, self._stages)
-            inputs = self.inputs(seen, episodes)
+            view = self.view(environment.episodes)
+            inputs = self._inputs(view)
             for _ in range(settings.horizon):
-                outputs = self.ppo.act(inputs).double().numpy()
-                errors, failed, finished = environment.step(self.expand(seen, outputs))
-                environment.recycle(failed, finished)
-                seen = privileged.look(episodes, self._stages)
-                inputs = self.inputs(seen, episodes)
-                rewards = np.where(failed, 0.0, privileged.reward(errors, settings.reward_weights, seen, outputs))
+                view, *outcome = step(view.seen, for_worlds(self.ppo.act(inputs), view.actor))
+                inputs, (rewards, failed, finished) = self._inputs(view), map(tensor, outcome)
                 # Scaled so that values lie between 0 and 1.
-                scaled = torch.from_numpy(rewards * (1 - settings.gamma)).float()
-                dones, extras = torch.from_numpy(failed | finished), {"time_outs": torch.from_numpy(finished)}
-                self.ppo.process_env_step(inputs, scaled, dones, extras)
-                paid, failures = paid + rewards.mean(), failures + int(failed.sum())
+                scaled = rewards * (1 - settings.gamma)
+                self.ppo.process_env_step(inputs, scaled, failed + finished, {"time_outs": finished})
+                paid.append(rewards)
+                failures.append(failed)
+            environment.episodes.physics.check()
             self.ppo.compute_returns(inputs)
-        self.ppo.update()
-        return paid / settings.horizon, failures
+        losses = self.ppo.update()
+        episodes_failed = torch.stack(failures).mean().item() * self._job.pilot.plan.steps
+        return {"reward": torch.stack(paid).mean().item(), "failures": episodes_failed, "value loss": losses["value"]}
+
+    def _inputs(self, view: View) -> TensorDict:
+        return TensorDict(actor=self._job.tensor(view.actor), hidden=self._job.tensor(view.hidden), batch_size=len(view.actor))
+
+    def _expand(self, seen: privileged.Privileged, outputs: Array) -> Array:
+        """The network's outputs as whole actions."""
+        if self._settings.actions == "synergies":
+            return privileged.from_synergies(self._job.pilot.control, seen, outputs)
+        return seen.blind + unflatten(outputs, 2, 26)
 
 
 def train_teacher(job: Job) -> tuple[Teacher, float]:
@@ -100,15 +129,22 @@ def train_teacher(job: Job) -> tuple[Teacher, float]:
     teacher.ppo.load(state["ppo"], None, strict=True)
     # The second half is where the best checkpoint is to be found.
     checks = set(np.linspace(total, total / 2, settings.validations).round().astype(int))
-    environment = job.environment(_STREAM, state["done"], teacher) if state["done"] < total else None
-    while environment and state["done"] < total:
-        reward, failures = teacher.improve(environment)
-        state["done"] += 1
-        if state["done"] in checks and (score := job.validate(teacher)) >= state["score"]:
-            state.update(score=score, best=copy.deepcopy(teacher.actor.state_dict()))
-        if state["done"] in checks or state["done"] % max(1, _SAVE_EVERY_STEPS // batch) == 0:
+    if state["done"] < total:
+        environment = job.environment(_STREAM, state["done"], teacher)
+        step = teacher.stepper(environment)
+    while state["done"] < total:
+        try:
+            figures = teacher.improve(environment, step)
+        except FailureError:  # the simulator's: the networks are still as the last update left them
             job.save("teacher", state | {"ppo": teacher.ppo.save()})
-        best = f", best validation {state['score']:.1%}" if state["best"] else ""
-        job.report("teacher", state["done"] / total, f"reward {reward:.3f}, {failures} failures{best}")
+            raise
+        state["done"] += 1
+        if state["done"] in checks:
+            figures["validation"] = job.validate(teacher)
+            if figures["validation"] >= state["score"]:
+                state.update(score=figures["validation"], best=copy.deepcopy(teacher.actor.state_dict()))
+        if state["done"] in checks or state["done"] % max(1, total // _CHECKPOINTS) == 0:
+            job.save("teacher", state | {"ppo": teacher.ppo.save()})
+        job.report("teacher", state["done"] * batch, total * batch, figures)
     teacher.actor.load_state_dict(state["best"])
     return teacher, state["score"]

@@ -1,0 +1,98 @@
+"""Commands that take a simulator back end."""
+
+import json as jsonlib
+from pathlib import Path
+from typing import Literal
+
+Backend = Literal["mujoco", "warp", "isaacgym"]
+_UNTRIED = (
+    "The Isaac Gym bridge has been run only against a stand-in, never on Isaac Gym itself. "
+    "`bimanual backend check isaacgym` tests it on yours."
+)
+
+
+def train(
+    task: str,
+    /,
+    out: Path,
+    seed: int = 0,
+    preset: Literal["default", "paper"] = "default",
+    settings: Path | None = None,
+    backend: Backend | None = None,
+    isaac_python: Path | None = None,
+    contacts: int | None = None,
+    cell: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Turn a task into a policy bundle. After a kill, the same command resumes.
+
+    For several GPUs or machines, start it with `torchrun ... -m bimanual train`.
+
+    Args:
+        task: A task file, or a built-in task's name.
+        out: The folder for the bundle. TensorBoard reads its `metrics` folder.
+        seed: Of the search and of learning.
+        preset: `paper` is the PPO of Table 7.
+        settings: A YAML file of settings that replace the preset's.
+        backend: The simulator. Without one: warp if it is installed and there is a GPU, or else mujoco.
+        isaac_python: For isaacgym: the Python 3.8 that has Isaac Gym.
+        contacts: For warp: room for contacts in each world.
+        cell: The cell to train for. Only its geometry is used. Without one, the simulated cell.
+        json: Print the result as JSON.
+    """
+    from bimanual.cell.config import load_cell
+    from bimanual.cli.common import check_numbers
+    from bimanual.cli.terminal import progress, say
+    from bimanual.sim_bridge.simulator import choose
+    from bimanual.tasks.task import load_task
+    from bimanual.training.settings import load_settings
+
+    check_numbers(seed=seed)
+    config, goal, simulator = load_cell(cell), load_task(task), choose(backend, isaac_python, contacts)
+    chosen = load_settings(preset, settings, simulator.on_gpu)
+    from bimanual.training import job, pipeline  # torch takes seconds, so bad input is refused first
+
+    if simulator.name == "isaacgym":
+        say(_UNTRIED)
+    with progress() as show:
+        scores = pipeline.train(job.Problem(config, goal, chosen, seed, simulator), out, show)
+    if scores and json:
+        print(jsonlib.dumps({"bundle": str(out), "backend": simulator.name, "validation_completion": scores}))
+    elif scores:
+        figures = ", ".join(f"{actor} {score:.1%}" for actor, score in scores.items())
+        print(f"Trained in {simulator.name}. Completion on validation trials, half of them nudged: {figures}")
+        print(f"Try it: bimanual evaluate --policy {out}")
+
+
+def backend(
+    action: Literal["check"], name: Backend, /, isaac_python: Path | None = None, json: bool = False
+) -> None:
+    """Test a simulator back end: kinematics, free fall, a hinge swing, a replayed lift and a rewind.
+
+    Args:
+        action: What to do.
+        name: The back end.
+        isaac_python: For isaacgym: the Python 3.8 that has Isaac Gym.
+        json: Print the result as JSON.
+    """
+    from bimanual.cell.config import load_cell
+    from bimanual.cli.terminal import say
+    from bimanual.files import FailureError
+    from bimanual.policies.bundle import SHIPPED, load_bundle
+    from bimanual.sim_bridge.conformance import check
+    from bimanual.sim_bridge.simulator import choose
+
+    simulator, findings = choose(name, isaac_python), []
+    if name != "mujoco":
+        say(_UNTRIED if name == "isaacgym" else "Warp compiles its kernels on first use, which takes minutes.")
+    for found in check(load_cell(), load_bundle(SHIPPED / "box"), simulator):
+        findings.append(found)
+        if not json:
+            verdict, what = "ok" if found.passed else "FAIL", f"{found.experiment}: {found.quantity}"
+            print(f"{verdict:5}{what:50}{found.error:9.2g}  (limit {found.limit:.2g} {found.unit})", flush=True)
+    failed = sum(not found.passed for found in findings)
+    if json:
+        checks = [found.model_dump(mode="json") for found in findings]
+        print(jsonlib.dumps({"backend": name, "passed": not failed, "checks": checks}, indent=1))
+    if failed:
+        raise FailureError(f"{failed} of {len(findings)} checks failed. Do not train on this back end.")
