@@ -24,7 +24,7 @@ left:
     finger_topic: /lh_trajectory_controller/command
     wrist_topic: /lh_wr_trajectory_controller/command
 table: {position: [0, 0, -0.225], size: [1.0, 1.4, 0.05]}
-support: {position: [0, 0, -0.1], size: [0.2, 0.2, 0.2]}
+support: {position: [0.075, 0, -0.1], size: [0.35, 0.2, 0.2]}
 cameras:
   front_right: {position: [0.55, -0.5, 0.5], look_at: [0, 0, 0.1]}
   front_left: {position: [0.55, 0.5, 0.5], look_at: [0, 0, 0.1]}

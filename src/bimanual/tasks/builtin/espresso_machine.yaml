@@ -1,0 +1,9 @@
+# Slide it 10 cm away from the robots, and raise the lever.
+version: 1
+object: espresso_machine
+keyposes:
+  - {t: 1.0}
+  - {t: 3.5, position: [0.1, 0, 0]}
+  - {t: 5.5}
+  - {t: 8.0, hinge_deg: 60}
+  - {t: 8.5}
