@@ -19,7 +19,7 @@ setup: .venv/.all
 demo: .venv/.run
 	$(BIN)/bimanual evaluate --trials 20
 
-test: .venv/.all
+test: .venv/.all .venv/.python3.8
 	$(BIN)/python -m pytest
 
 lint: .venv/.all
@@ -39,4 +39,15 @@ bench: .venv/.all
 
 .venv/.all: .venv/.run
 	$(PIP) --editable '.$(ALL_EXTRAS)'
+	# Isaac Gym's stubs have a property named `lambda`, which mypy cannot parse.
+	sed -i 's/\blambda\b/lambda_/' .venv/lib/python*/site-packages/isaacgym-stubs/gymapi.pyi
 	touch $@
+
+# The workers' tests run under a real Python 3.8, and are skipped without one.
+PYTHON38 ?= $(firstword $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.8.*/bin/python) $(shell command -v python3.8))
+.venv/.python3.8: .venv/.run
+ifneq ($(PYTHON38),)
+	$(PYTHON38) -m venv .venv/python3.8
+	.venv/python3.8/bin/python -m pip install --quiet numpy==1.24.4 mujoco==3.2.3
+	touch $@
+endif

@@ -6,7 +6,7 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from benchmarks import faults, real_time, speed, trials
+from benchmarks import faults, real_time, simulation, speed, trials
 from tests.rig import leave_the_network
 
 BENCHMARKS = {
@@ -14,9 +14,10 @@ BENCHMARKS = {
     "feedback": trials.feedback,
     "injected": trials.injected,
     "delays": trials.delays,
-    "training": trials.training,
+    "training": simulation.training,
+    "gpu": simulation.gpu,
     "tracker": speed.tracker,
-    "simulator": speed.simulator,
+    "simulator": simulation.simulator,
     "commands": speed.commands,
     "faults": faults.every_fault,
     "real_cell": real_time.real_cell,

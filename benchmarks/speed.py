@@ -3,9 +3,7 @@
 import time
 from pathlib import Path
 
-import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
 from benchmarks import SEED, Figures
 from bimanual.cell.config import load_cell
@@ -17,10 +15,7 @@ from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import student
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.tasks import metric
-from tests.rig import REFERENCE_DATA
 from tests.rig.harness import bimanual
-
-_WORLDS = 128
 
 
 def _episodes(count: int) -> Episodes:
@@ -59,40 +54,6 @@ def tracker(folder: Path) -> Figures:
         "consensus_error_p95": dict(zip(metric.ERRORS, np.quantile(errors, 0.95, axis=0).round(4), strict=True)),
         "frames_without_consensus": lost,
     }
-
-
-def simulator(folder: Path) -> Figures:
-    """Control steps a second on all cores: our whole trials, beside the stock models' bare physics at rest."""
-    episodes, actor = _episodes(_WORLDS), student(load_bundle("box"))
-    began = time.perf_counter()
-    for _ in range(episodes.pilot.plan.steps):
-        episodes.step(actor(episodes))
-    figures: Figures = {"ours": round(_WORLDS * episodes.pilot.plan.steps / (time.perf_counter() - began))}
-    if REFERENCE_DATA.is_dir():
-        stock, steps = Batch(_stock_scene(), _WORLDS), 500
-        for side, angles in enumerate(load_cell().home):
-            stock.qpos[:, 30 * side : 30 * side + 6] = stock.ctrl[:, 26 * side : 26 * side + 6] = angles
-        began = time.perf_counter()
-        stock.step(nstep=steps)
-        figures["stock_menagerie"] = round(_WORLDS * steps * 0.002 * 30 / (time.perf_counter() - began))
-    return figures
-
-
-def _stock_scene() -> mujoco.MjModel:
-    robots, scene = REFERENCE_DATA / "robots", mujoco.MjSpec()
-    scene.option.integrator, scene.option.cone = mujoco.mjtIntegrator.mjINT_IMPLICITFAST, mujoco.mjtCone.mjCONE_ELLIPTIC
-    scene.option.impratio = 10
-    for side, y in (("right", -0.5), ("left", 0.5)):
-        arm = mujoco.MjSpec.from_file(str(robots / "menagerie_ur10e/ur10e.xml"))
-        hand = mujoco.MjSpec.from_file(str(robots / f"menagerie_shadow_hand/{side}_hand.xml"))
-        hand.worldbody.first_body().quat = [1, 0, 0, 0]
-        arm.attach(hand, site="attachment_site", prefix="hand_")
-        scene.attach(arm, frame=scene.worldbody.add_frame(pos=[-1.05, y, -0.26]), prefix=side)
-    scene.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[0.1, 0.1, 0.1], pos=[0, 0, -0.1])
-    box = scene.worldbody.add_body(pos=[0, 0, 0.06])
-    box.add_freejoint()
-    box.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[0.1, 0.15, 0.06], mass=0.5)
-    return scene.compile()
 
 
 def commands(folder: Path) -> Figures:

@@ -68,15 +68,3 @@ def injected(folder: Path) -> Figures:
 def delays(folder: Path) -> Figures:
     cell = write_cell(folder / "cell.yaml", timing={"camera_rate_hz": 15, "camera_delay_s": 0.1, "arm_delay_s": 0.03})
     return evaluate(folder / "run", "--cell", cell)
-
-
-def training(folder: Path) -> Figures:
-    """The command that made the shipped bundle."""
-    began = time.monotonic()
-    result = bimanual_json("train", "box", "--out", folder / "box", timeout=3600)
-    minutes = round((time.monotonic() - began) / 60, 1)
-    return {
-        "minutes": minutes,
-        "validation": result["validation_completion"],
-        "graph": evaluate(folder / "run", "--policy", folder / "box"),
-    }

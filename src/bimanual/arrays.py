@@ -43,7 +43,8 @@ def clip(array: Array, low: Any, high: Any) -> Array:
 
 def norm(vectors: Array) -> Array:
     """Lengths along the last axis, which is kept."""
-    return namespace(vectors).sqrt((vectors * vectors).sum(-1)[..., None])
+    # A product sums a short axis several times quicker than NumPy's `sum`.
+    return namespace(vectors).sqrt((vectors * vectors) @ like(np.ones((vectors.shape[-1], 1)), vectors))
 
 
 def join(*arrays: Array) -> Array:

@@ -23,7 +23,9 @@ _TINY = 1e-12
 
 
 def _bilinear(a: Array, b: Array, table: np.ndarray) -> Array:
-    return flatten(a[..., :, None] * b[..., None, :], 2) @ like(table.reshape(-1, table.shape[-1]), a)
+    outer, table = a[..., :, None] * b[..., None, :], table.reshape(-1, table.shape[-1])
+    # One matrix product for the whole batch: NumPy would make one for each index of the leading axes.
+    return (outer.reshape((-1, len(table))) @ like(table, a)).reshape((*outer.shape[:-2], table.shape[-1]))
 
 
 def _length(vectors: Array) -> Array:

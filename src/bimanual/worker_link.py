@@ -75,4 +75,6 @@ class Worker:
 def _activated(programs: Path) -> dict[str, str]:
     """What activating the worker's environment would give it: its own programs and shared libraries first."""
     ahead = {"PATH": programs, "LD_LIBRARY_PATH": programs.with_name("lib")}
-    return os.environ | {name: os.pathsep.join(filter(None, [str(path), os.getenv(name)])) for name, path in ahead.items()}
+    return os.environ | {
+        name: os.pathsep.join(filter(None, [str(path), os.getenv(name)])) for name, path in ahead.items()
+    }

@@ -25,6 +25,14 @@ def test_the_arm_ignores_a_far_target_until_a_near_one_comes(world, cell):
     assert world.physics.joints[0, 0, :6] == pytest.approx(cell.home[0] + 0.03, abs=2e-3)
 
 
+def test_an_arm_at_a_steady_speed_reports_next_to_no_effort(world, cell):
+    for step in range(150):
+        world.command_arm(0, cell.home[0] + [0, 0, 0, 0, 0, 0.002 * step])
+        world.advance(0, 1)
+    assert world.physics.joint_speeds[0, 0, 5] == pytest.approx(1.0, abs=0.01)
+    assert abs(world.physics.joint_efforts[0, 0, 5]) < 0.5
+
+
 def test_a_paused_arm_takes_no_command(world, cell):
     world.pendants[0].program_running = False
     world.command_arm(0, cell.home[0] + 0.03)

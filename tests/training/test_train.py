@@ -1,12 +1,19 @@
 """Real training, on a task and settings small enough for a test."""
 
+import json
+import os
+import socket
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from bimanual.policies.bundle import load_bundle
-from bimanual.training.job import Job
+from bimanual.training.job import Job, Problem
 from bimanual.training.search import SearchError, search
-from bimanual.training.settings import PRESETS, SearchSettings, load_settings
+from bimanual.training.settings import PRESETS, SearchSettings, TrainingSettings, load_settings
 from bimanual.training.teacher import Teacher
 from tests.rig.harness import Command, bimanual, bimanual_json, wait_for
 from tests.tasks.test_task import task_from
@@ -20,7 +27,7 @@ validation_trials: 8
 """
 
 
-def test_a_killed_run_resumes_to_a_bundle_that_lifts(tmp_path):
+def test_a_killed_run_resumes_on_two_processes_to_a_bundle_that_lifts(tmp_path):
     (tmp_path / "lift.yaml").write_text(TASK)
     (tmp_path / "small.yaml").write_text(SETTINGS)
     out = tmp_path / "my bundle"
@@ -31,9 +38,18 @@ def test_a_killed_run_resumes_to_a_bundle_that_lifts(tmp_path):
     plan = (out / "checkpoints/plan.npz").read_bytes()
     other = bimanual(*arguments, "--seed", 1)
     assert other.returncode == 2 and "another seed" in other.stderr
-    assert bimanual_json(*arguments)["validation_completion"]["student"] > 0.8
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launcher = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} -m bimanual"
+    command = [sys.executable, *launcher.split(), *map(str, arguments), "--json"]
+    team = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    assert team.returncode == 0, team.stderr
+    assert json.loads(team.stdout)["validation_completion"]["student"] > 0.8
+    scalars = EventAccumulator(str(out / "metrics")).Reload().Tags()["scalars"]
+    assert {"search/cost", "teacher/reward", "teacher/validation", "student/loss"} <= set(scalars)
+    assert load_bundle(out).manifest.training["processes"] == 2
     assert (out / "plan.npz").read_bytes() == plan
-    assert {path.suffix for path in out.iterdir()} == {".json", ".onnx", ".npz", ".yaml", ".urdf"}
+    assert {path.suffix for path in out.glob("*.*")} == {".json", ".onnx", ".npz", ".yaml", ".urdf"}
     assert load_bundle(out).manifest.task == "lift"
     report = bimanual_json("score", out, "--trials", 16)
     assert report["completion_rate"] > report["idle_completion_rate"] + 0.05
@@ -45,10 +61,11 @@ def test_the_paper_preset_is_table_7_and_learns(cell, task, pilot, tmp_path):
     (tmp_path / "few.yaml").write_text("teacher: {worlds: 4}")
     settings = load_settings("paper", tmp_path / "few.yaml")
     assert settings.teacher == PRESETS["paper"].teacher.model_copy(update={"worlds": 4})
-    job = Job(cell, task, pilot, settings, 0, tmp_path, lambda *news: None)
+    job = Job(cell, task, settings, pilot=pilot, folder=tmp_path)
     teacher = Teacher(job)
     assert [layer.out_features for layer in list(teacher.actor.mlp)[::2]] == [1024, 1024, 512, 256, 52]
-    teacher.improve(job.environment(0, 0, teacher))
+    environment = job.environment(0, 0, teacher)
+    teacher.improve(environment, teacher.stepper(environment))
     weights = teacher.actor.mlp[-1].weight.detach().numpy()
     assert np.isfinite(weights).all() and weights.any()
 
@@ -61,7 +78,7 @@ def test_the_paper_preset_is_table_7_and_learns(cell, task, pilot, tmp_path):
         ("[{t: 1}, {t: 9, position: [0.95, 0, 0.1]}]", "From 1 to 9 s.*reach"),
     ],
 )
-def test_search_says_why_it_fails(tmp_path, cell, pilot, keyposes, message):
+def test_search_says_why_it_fails(tmp_path, cell, keyposes, message):
     task = task_from(tmp_path, f"object: box\nkeyposes: {keyposes}")
     with pytest.raises(SearchError, match=message):
-        search(cell, task, pilot.control, SearchSettings(candidates=4), 0, lambda *news: None)
+        search(Problem(cell, task, TrainingSettings(search=SearchSettings(candidates=4))))

@@ -109,7 +109,10 @@ def add_inertial(link: Element, mass: float, centre: ArrayLike, inertia: np.ndar
     inertial = SubElement(link, "inertial")
     SubElement(inertial, "origin", xyz=_text(centre))
     SubElement(inertial, "mass", value=str(mass))
-    moments = {f"i{'xyz'[row]}{'xyz'[column]}": _text(inertia[row, column]) for row, column in zip(*np.triu_indices(3), strict=True)}
+    moments = {
+        f"i{'xyz'[row]}{'xyz'[column]}": _text(inertia[row, column])
+        for row, column in zip(*np.triu_indices(3), strict=True)
+    }
     SubElement(inertial, "inertia", moments)
 
 

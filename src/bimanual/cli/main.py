@@ -7,7 +7,15 @@ import tyro
 
 from bimanual.cli import cell, evaluate, offline, training
 
-_EXTRAS = {"torch": "train", "rsl_rl": "train", "tensordict": "train", "tensorboard": "train", "warp": "warp", "mujoco_warp": "warp", "rclpy": "ros",}
+_EXTRAS = {
+    "torch": "train",
+    "rsl_rl": "train",
+    "tensordict": "train",
+    "tensorboard": "train",
+    "warp": "warp",
+    "mujoco_warp": "warp",
+    "rclpy": "ros",
+}
 _ROS_MODULES = ("_msgs", "_srvs", "_interfaces")
 
 
@@ -35,6 +43,8 @@ def main() -> None:
         )
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:  # whoever read the output has finished
+        os._exit(141)
     except ModuleNotFoundError as error:
         name = str(error.name).split(".")[0]
         extra = "ros" if name.endswith(_ROS_MODULES) else _EXTRAS.get(name)

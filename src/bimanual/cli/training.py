@@ -64,9 +64,7 @@ def train(
         print(f"Try it: bimanual evaluate --policy {out}")
 
 
-def backend(
-    action: Literal["check"], name: Backend, /, isaac_python: Path | None = None, json: bool = False
-) -> None:
+def backend(action: Literal["check"], name: Backend, /, isaac_python: Path | None = None, json: bool = False) -> None:
     """Test a simulator back end: kinematics, free fall, a hinge swing, a replayed lift and a rewind.
 
     Args:

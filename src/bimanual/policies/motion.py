@@ -114,13 +114,13 @@ class MotionFilter:
         change = like(self._change, distance)
         units = xp.abs(distance) / (change * self.period)
         periods = xp.floor((xp.sqrt(1 + 8 * units) + 1) / 2)
-        return xp.sign(distance) * change * (units / periods + (periods - 1) / 2)
+        return xp.copysign(change * (units / periods + (periods - 1) / 2), distance)
 
     def _wary_speed(self, distance: Array) -> Array:
         """Towards a position limit. Early knots delay braking, so this plans on half of it, two periods late."""
         xp = namespace(distance)
         change = like(self._change, distance)
-        return xp.sign(distance) * (xp.sqrt(change * (change + xp.abs(distance) / self.period)) - change)
+        return xp.copysign(xp.sqrt(change * (change + xp.abs(distance) / self.period)) - change, distance)
 
     def _piece(self, motion: Motion, velocity: Array, wanted: Array) -> Motion:
         acceleration = clip(wanted - velocity, -self._change, self._change) / self.period

@@ -41,8 +41,8 @@ class Plan:
         """Neighbouring frames are so near that a normalised blend equals slerp."""
         before, after, share = self._between(frames, times)
         blend = before + (after - before) * share
-        sign = namespace(times).sign((before[..., 3:7] * after[..., 3:7]).sum(-1))[..., None]
-        rotation = before[..., 3:7] * (1 - share) + after[..., 3:7] * (sign * share)
+        alike = (before[..., 3:7] * after[..., 3:7]).sum(-1)[..., None]
+        rotation = before[..., 3:7] * (1 - share) + after[..., 3:7] * namespace(times).copysign(share, alike)
         return join(blend[..., :3], rotation / norm(rotation), blend[..., 7:])
 
     def _between(self, frames: np.ndarray, times: Array) -> tuple[Array, Array, Array]:

@@ -62,9 +62,10 @@ class _Bench:
 
     def kinematics(self) -> Iterator[Measure]:
         """Every motor goes to an angle of its own. The links must then be where the cell's description puts them."""
-        spread = np.array([not motor.endswith("J4") for motor in robots.MOTORS])  # so that no fingers cross
-        targets = self._resting + self._rng.uniform(0.0, 0.1, self._resting.shape) * spread
+        targets = self._resting + self._rng.uniform(0.0, 0.1, self._resting.shape)
         targets[..., [motor.endswith("J0") for motor in robots.MOTORS]] += 0.8
+        for motor, apart in (("FFJ4", -0.25), ("MFJ4", -0.06), ("RFJ4", -0.08), ("LFJ4", -0.3)):  # or fingers touch
+            targets[..., robots.MOTORS.index(motor)] = apart
         self._start(Variation.nominal(_WORLDS), self._item.rest)
         for share in geometry.smoothstep(np.arange(18) / 8):
             self._hold(self._resting + share * (targets - self._resting))

@@ -25,12 +25,16 @@ _TOUCH_M, _FELT_N = 0.06, 1e-3
 
 
 class IsaacBackend(Backend):
-    def __init__(self, cell: Cell, item: HingedObject, model: mujoco.MjModel, count: int, python: str, gpu: int) -> None:
+    def __init__(
+        self, cell: Cell, item: HingedObject, model: mujoco.MjModel, count: int, python: str, gpu: int
+    ) -> None:
         super().__init__(model, count, Device())
         self._item, self._varied, self._boxes = item, VariedModel(model), len(isaac_scene.furniture(cell))
         joints, bodies = isaac_scene.hinges(model), model.nbody - 1
         self._angles, self._speeds = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
-        self._hands = [np.flatnonzero([model.body(b + 1).name.startswith(f"{side}_hand") for b in range(bodies)]) for side in SIDES]
+        self._hands = [
+            np.flatnonzero([model.body(b + 1).name.startswith(f"{side}_hand") for b in range(bodies)]) for side in SIDES
+        ]
         layout = [
             ("root", "f4", (count, 13)),
             ("joints", "f4", (count, len(joints), 2)),

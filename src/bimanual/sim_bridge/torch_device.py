@@ -61,8 +61,11 @@ class _Recording:
 class TorchDevice(Device):
     def __init__(self, name: str) -> None:
         self.torch = torch.device(name)
-        self.records = self.torch.type == "cuda"
         self._recording: _Recording | None = None
+
+    @property
+    def records(self) -> bool:
+        return self.torch.type == "cuda"
 
     def array(self, values: np.ndarray) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None, device=self.torch)

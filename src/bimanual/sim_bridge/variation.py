@@ -82,7 +82,7 @@ class VariedModel:
     def fields(self, v: Variation) -> dict[str, np.ndarray]:
         """Whole fields of the model by name, with a leading axis of worlds."""
         model, parts, joints, count = self._model, self._parts, self._joints, len(v.gravity)
-        robots, servos = slice(1, parts[0]), slice(None)
+        robots, servos = np.arange(1, parts[0]), np.arange(model.nu)
         stiffness, damping = (gains.reshape(count, -1) for gains in (v.stiffness, v.damping))
         kp, kv = (gains[:, model.actuator_trnid[:, 0]] for gains in (stiffness, damping))
         fields: dict[str, np.ndarray] = {"opt.gravity": GRAVITY + v.gravity}

@@ -20,7 +20,7 @@ from bimanual.sim_bridge.variation import Variation, VariedModel
 
 _ROWS_A_CONTACT = 4
 """A contact takes three constraint rows. The fourth leaves room for joint limits and the fingers' couplings."""
-_DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "actuator_acc0")
+_DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "actuator_acc0", "dof_length")
 """What `set_const` writes for each world."""
 _CPU_ONLY = "bvh_aabb"
 """Warp has no mid phase."""
@@ -42,7 +42,6 @@ class WarpBackend(Backend):
         with wp.ScopedDevice(self._warp):
             self._m = mjw.put_model(model, batch_sizes=dict.fromkeys([*fields, *_DERIVED], count))
             self._m.opt.gravity = wp.array(np.tile(model.opt.gravity, (count, 1)), dtype=wp.vec3)
-            self._m.stat.meaninertia = wp.full(count, model.stat.meaninertia, dtype=float)
             self._m.opt.warn_overflow, self._m.opt.contact_sensor_maxmatch = False, contacts
             self._d = d = mjw.make_data(model, count, nconmax=contacts, njmax=_ROWS_A_CONTACT * contacts)
             self._step, self._sense_poses = self._graph(mjw.step), self._graph(_sense_poses)

@@ -39,7 +39,10 @@ class Worlds:
         self._target = device.zeros(count, 2, 26)
         waiting = round(MAX_ARM_DELAY_S / self._timestep)
         self._queue, self._delay = device.zeros(count, waiting, 2, 26), device.zeros(count)
-        self._worlds, self._prompt = device.array(np.arange(count)[:, None]), device.array(waiting + np.arange(substeps))
+        self._worlds, self._prompt = (
+            device.array(np.arange(count)[:, None]),
+            device.array(waiting + np.arange(substeps)),
+        )
 
     @property
     def memory(self) -> list[Array]:

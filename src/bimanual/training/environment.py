@@ -21,6 +21,8 @@ from bimanual.tasks.task import Task
 _START_SPREAD = np.array([0.02, 0.02, 0.2])
 _MAX_SLIDE_M, _SPIN_LEVER_M = 0.036, 0.002
 _SAVE_EVERY_S, _MAX_REWINDS = 0.75, 2
+_RESTART_EVERY = 8
+"""Steps between restarts, which cost about as much for one world as for many. Until then, a world rewinds."""
 TOLERANCE_SHARE = np.array([0.9, 0.85, 0.5])
 """Episodes end inside the scored tolerances, so that the policy learns to keep a margin. The hinge's is tightest:
 otherwise leaving the lid alone fails so late that it pays better than the risk of touching it."""
@@ -34,6 +36,7 @@ class Environment:
         self.device = device = episodes.device
         self._item, self._rng, self._push_spans = task.item, rng, device.array(_push_spans(task))
         self._bias, self._rewinds = device.zeros(count, 2, 26), device.zeros(count)
+        self._clock, self._spent = device.zeros(1), device.array(np.zeros(count, dtype=bool))
         self._saves = [[array + 0 for array in episodes.memory] for _ in range(2)]
         self._save_every = round(_SAVE_EVERY_S * pilot.control.rate_hz)
         episodes.vary(np.arange(count), Variation.draw(rng, count))
@@ -45,38 +48,36 @@ class Environment:
         turns = self.device.array(np.arange(episodes.count) * steps // episodes.count)
 
         def step(due: Array) -> None:
-            _, failed, finished = self._advance(actor(episodes))
-            self._recycle(failed & ~due, finished | due)
+            self._spent |= due
+            self.step(actor(episodes))
 
         captured = self.device.captured(step)
         for turn in range(steps):
             captured(turns == turn)
 
     def step(self, actions: Array) -> tuple[Array, Array, Array]:
-        """Errors, and who failed and who finished. Those have already gone back or started anew."""
-        errors, failed, finished = self._advance(actions)
-        self._recycle(failed, finished)
-        return errors, failed, finished
+        """Errors, who failed, and who was cut short without failing. Those have already gone back or started anew.
 
-    def _advance(self, actions: Array) -> tuple[Array, Array, Array]:
+        A world that failed goes back a second or so, twice, to practise what is hard.
+        """
         episodes = self.episodes
         errors = episodes.step(actions + self._bias + action_noise(episodes.draws, episodes.count))
         failed = metric.breached(errors, TOLERANCE_SHARE * episodes.tolerances)
-        return errors, failed, ~failed & (episodes.steps >= episodes.pilot.plan.steps)
-
-    def _recycle(self, failed: Array, finished: Array) -> None:
-        """A world that failed goes back a second or so, twice at most, to practise what is hard."""
-        episodes, rewind = self.episodes, failed & (self._rewinds < _MAX_REWINDS)
-        if (rows := self.device.rows(rewind)).count:
+        self._clock += 1
+        self._rewinds += failed
+        self._spent |= (self._rewinds > _MAX_REWINDS) | (episodes.steps >= episodes.pilot.plan.steps)
+        restart = self._spent & (self._clock % _RESTART_EVERY == 0)
+        if (rows := self.device.rows(failed & ~restart)).count:
             for live, old, new in zip(episodes.memory, *self._saves, strict=True):
                 rows.put(live, rows.of(old))
                 rows.put(new, rows.of(old))
-            self._rewinds += rewind
-        if (rows := self.device.rows((failed | finished) & ~rewind)).count:
+        if (rows := self.device.rows(restart)).count:
             if episodes.physics.varies_quickly:
                 episodes.vary(rows.ids, Variation.draw(self._rng, rows.count))
             self._restart(rows)
+        self._spent &= ~restart
         self._save(self.device.rows(episodes.steps % self._save_every == 0))
+        return errors, failed, restart & ~failed
 
     def _restart(self, rows: Rows) -> None:
         draws, count = self.episodes.draws, rows.count

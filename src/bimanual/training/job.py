@@ -25,6 +25,10 @@ Report = Callable[[str, int, int, dict[str, float]], None]
 """Takes the stage, how much of it is done and out of how much, and its latest figures."""
 
 
+def _unreported(*news: Any) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Problem:
     cell: Cell
@@ -33,7 +37,7 @@ class Problem:
     seed: int = 0
     simulator: Simulator = MUJOCO
     team: Team = ALONE
-    report: Report = lambda *news: None
+    report: Report = _unreported
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +67,7 @@ class Job(Problem):
             trial_setup(self.task, self.seed, trial, "nudge" if trial % 2 else None, _VALIDATION_STREAM)
             for trial in np.array_split(range(self.settings.validation_trials), self.team.size)[self.team.rank].tolist()
         ]
-        trials = run_trials(self.cell, self.pilot, actor, setups, self.seed)
+        trials = run_trials(self.cell, self.pilot, actor, setups, self.seed + self.team.rank)
         return float(np.concatenate(self.team.gather([trial.completion for trial in trials])).mean())
 
     def save(self, name: str, checkpoint: dict[str, Any]) -> None:

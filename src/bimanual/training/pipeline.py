@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,24 +19,32 @@ from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.score import blind
 from bimanual.sim_bridge.sensing import POSE_RATE_HZ
+from bimanual.sim_bridge.simulator import Simulator
 from bimanual.training.checkpoints import claimed
 from bimanual.training.job import Job, Problem, Report
 from bimanual.training.search import search
 from bimanual.training.student import Student, distil
 from bimanual.training.teacher import train_teacher
-from bimanual.training.team import joined
+from bimanual.training.team import Team, joined
 
 METRICS = "metrics"
+Show = Callable[[str, float, str], None]
+"""Takes the stage, the share of it that is done, and a line of detail."""
 
 
-def train(problem: Problem, out: Path, show: Callable[[str, float, str], None]) -> dict[str, float] | None:
+def train(problem: Problem, out: Path, show: Show) -> dict[str, float] | None:
     """Returns the validation completions, or under torchrun nothing on all but the first process."""
+    with joined(problem.simulator, partial(_train, problem, out, None)) as (team, simulator):
+        return _train(problem, out, show, team, simulator)
+
+
+def _train(problem: Problem, out: Path, show: Show | None, team: Team, simulator: Simulator) -> dict[str, float] | None:
     # The networks are small, and torch's idle threads would spin on the cores that physics needs.
     torch.set_num_threads(1)
-    with joined(problem.simulator) as (team, simulator), ExitStack() as stack:
-        problem = replace(problem, team=team, simulator=simulator)
+    problem = replace(problem, team=team, simulator=simulator)
+    with ExitStack() as stack:
         work = team.lead(lambda: stack.enter_context(claimed(out, problem)))
-        if team.leads:
+        if team.leads and show:
             problem = replace(problem, report=stack.enter_context(_reporter(out / METRICS, show)))
         pilot = Pilot(problem.task.item, _plan(problem, work), problem.settings.control, Arms(problem.cell))
         job = Job(**vars(problem), pilot=pilot, folder=work)
@@ -49,7 +58,7 @@ def train(problem: Problem, out: Path, show: Callable[[str, float, str], None]) 
 
 
 @contextmanager
-def _reporter(folder: Path, show: Callable[[str, float, str], None]) -> Iterator[Report]:
+def _reporter(folder: Path, show: Show) -> Iterator[Report]:
     with SummaryWriter(folder, flush_secs=5) as board:
 
         def report(stage: str, done: int, total: int, figures: dict[str, float]) -> None:

@@ -10,18 +10,20 @@ from bimanual.policies.action import Control
 
 
 class SearchSettings(Settings):
-    candidates: int = Field(default=30, ge=4)
+    candidates: int = Field(default=40, ge=4)
     copies: int = Field(default=4, ge=1)
     """Randomised worlds that each candidate is scored in."""
     proposal_rounds: int = Field(default=6, ge=1)
     rounds: int = Field(default=16, ge=0)
+    attempts: int = Field(default=3, ge=1)
+    """A stage starts afresh, this many times at most, while its best hold fails over a tenth of it."""
 
 
 class TeacherSettings(Settings):
     steps: int = Field(default=1_400_000, ge=1)
     validations: int = Field(default=4, ge=1)
-    worlds: int = Field(default=128, ge=4)
-    horizon: int = Field(default=32, ge=1)
+    worlds: int = Field(default=256, ge=4)
+    horizon: int = Field(default=16, ge=1)
     hidden: tuple[int, ...] = (128, 128)
     inputs: Literal["relative", "raw"] = "relative"
     """Whether a fixed first layer makes the observation relative to the goal and the plan."""

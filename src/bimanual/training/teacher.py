@@ -106,12 +106,14 @@ class Teacher:
                 failures.append(failed)
             environment.episodes.physics.check()
             self.ppo.compute_returns(inputs)
-        losses = self.ppo.update()
+        losses = self.ppo.update()[0]
         episodes_failed = torch.stack(failures).mean().item() * self._job.pilot.plan.steps
         return {"reward": torch.stack(paid).mean().item(), "failures": episodes_failed, "value loss": losses["value"]}
 
     def _inputs(self, view: View) -> TensorDict:
-        return TensorDict(actor=self._job.tensor(view.actor), hidden=self._job.tensor(view.hidden), batch_size=len(view.actor))
+        return TensorDict(
+            actor=self._job.tensor(view.actor), hidden=self._job.tensor(view.hidden), batch_size=len(view.actor)
+        )
 
     def _expand(self, seen: privileged.Privileged, outputs: Array) -> Array:
         """The network's outputs as whole actions."""

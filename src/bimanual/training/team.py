@@ -1,8 +1,13 @@
-"""The processes that `torchrun` started for one training run. A plain run is a team of one."""
+"""The processes of one training run: those that `torchrun` started, or else one for each of a few cores."""
 
+import multiprocessing
+import multiprocessing.connection
 import os
+import signal
+import tempfile
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -14,6 +19,8 @@ from bimanual.files import FailureError, InputError
 from bimanual.sim_bridge.simulator import Simulator
 
 Value = TypeVar("Value")
+_MAX_LOCAL = 4
+"""With more, each has so few worlds that NumPy's cost a call takes over."""
 _PATIENCE = timedelta(hours=1)
 """For a member that is still compiling Warp's kernels, or for the leader's own work."""
 
@@ -55,23 +62,86 @@ class Team:
 ALONE = Team()
 
 
+Work = Callable[[Team, Simulator], object]
+
+
 @contextmanager
-def joined(simulator: Simulator) -> Iterator[tuple[Team, Simulator]]:
-    """The team, and this member's part of the machine."""
-    if not distributed.is_torchelastic_launched():
+def joined(simulator: Simulator, helpers_work: Work) -> Iterator[tuple[Team, Simulator]]:
+    """The team, and this member's part of the machine.
+
+    Without torchrun, MuJoCo gets helper processes that run `helpers_work`, which must do what the block does.
+    Physics has threads of its own, but observations and learning would otherwise leave all cores but one idle.
+    """
+    size = min(len(os.sched_getaffinity(0)), _MAX_LOCAL) if simulator.name == "mujoco" else 1
+    if distributed.is_torchelastic_launched():
+        simulator = replace(simulator, index=int(os.environ["LOCAL_RANK"]), sharers=int(os.environ["LOCAL_WORLD_SIZE"]))
+        with _connected(_claim_device(simulator)) as team:
+            yield team, simulator
+    elif size == 1:
         yield ALONE, simulator
-        return
-    simulator = replace(simulator, index=int(os.environ["LOCAL_RANK"]), sharers=int(os.environ["LOCAL_WORLD_SIZE"]))
-    on_gpu = simulator.torch_device != "cpu"
-    if on_gpu:
-        if simulator.sharers > torch.cuda.device_count():
-            raise InputError(
-                f"torchrun started {simulator.sharers} processes on {torch.cuda.device_count()} GPU(s). "
-                "Use --nproc-per-node gpu."
-            )
-        torch.cuda.set_device(simulator.index)
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
+    else:
+        simulator = replace(simulator, sharers=size)
+        with _helpers(simulator, helpers_work) as meeting, _connected("gloo", meeting, 0, size) as team:
+            yield team, simulator
+
+
+def _claim_device(simulator: Simulator) -> str:
+    """Returns the library for collectives that suits it."""
+    if simulator.torch_device == "cpu":
+        return "gloo"
+    if simulator.sharers > (gpus := torch.cuda.device_count()):
+        raise InputError(f"torchrun started {simulator.sharers} processes on {gpus} GPU(s). Use --nproc-per-node gpu.")
+    torch.cuda.set_device(simulator.index)
+    return "cpu:gloo,cuda:nccl"
+
+
+@contextmanager
+def _connected(library: str, meeting: str = "env://", rank: int = -1, size: int = -1) -> Iterator[Team]:
+    distributed.init_process_group(library, meeting, _PATIENCE, size, rank)
     try:
-        yield Team(distributed.get_rank(), distributed.get_world_size()), simulator
+        yield Team(distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()
+
+
+@contextmanager
+def _helpers(simulator: Simulator, work: Work) -> Iterator[str]:
+    """Yields where they meet. They listen on loopback only."""
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder:
+        meeting = f"file://{folder}/team"
+        ranks = range(1, simulator.sharers)
+        helpers = [spawn.Process(target=_help, args=(replace(simulator, index=r), meeting, work)) for r in ranks]
+        for helper in helpers:
+            helper.start()
+        try:
+            yield meeting
+        except RuntimeError:  # which is how a collective reports a lost peer
+            multiprocessing.connection.wait([helper.sentinel for helper in helpers], timeout=1.0)
+            if killed := [-helper.exitcode for helper in helpers if (helper.exitcode or 0) < 0]:  # type: ignore[operator]
+                raise FailureError(
+                    f"A helper process was killed by signal {killed[0]}. The same command resumes."
+                ) from None
+            raise
+        finally:
+            for helper in helpers:
+                helper.kill()
+                helper.join()
+
+
+def _help(simulator: Simulator, meeting: str, work: Work) -> None:
+    """The leader reports for everyone, and a helper ends with it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    leader = multiprocessing.parent_process()
+    assert leader
+    threading.Thread(target=lambda: (leader.join(), os._exit(1)), daemon=True).start()  # type: ignore[func-returns-value]
+    try:
+        with (
+            suppress(InputError, FailureError),
+            _connected("gloo", meeting, simulator.index, simulator.sharers) as team,
+        ):
+            work(team, simulator)
+    except RuntimeError:
+        leader.join(timeout=1.0)  # if the leader is what went, there is nothing to say
+        raise

@@ -121,7 +121,7 @@ class Batch:
     def _set_drives(self, world: int, actor: int) -> None:
         env, wanted = self._envs[world], self._shared["drives"][world, self._own_joints[actor]]
         drives = self._gym.get_actor_dof_properties(env, actor)
-        for name in wanted.dtype.names:
+        for name in wanted.dtype.names or ():
             drives[name] = wanted[name]
         drives["driveMode"], drives["velocity"], drives["friction"] = int(gymapi.DOF_MODE_POS), _FREE_SPEED, 0.0
         _done(self._gym.set_actor_dof_properties(env, actor, drives), "set drives")

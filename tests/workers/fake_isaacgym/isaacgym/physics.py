@@ -44,7 +44,9 @@ class Asset:
         mujoco.mju_quat2Mat(axes, body.iquat)
         inertia = axes.reshape(3, 3) * body.inertia @ axes.reshape(3, 3).T
         shapes = [self.model.geom(geom) for geom in np.flatnonzero(self.model.geom_bodyid == number)]
-        return SimpleNamespace(name=name, body=body, mass=body.mass[0], centre=body.ipos, inertia=inertia, shapes=shapes)
+        return SimpleNamespace(
+            name=name, body=body, mass=body.mass[0], centre=body.ipos, inertia=inertia, shapes=shapes
+        )
 
 
 class World:
@@ -55,7 +57,9 @@ class World:
         drives = np.zeros(len(asset.links) - 1, DRIVE)
         masses, inertias = (np.array([getattr(link, name) for link in asset.links]) for name in ("mass", "inertia"))
         self.actors.append(
-            SimpleNamespace(asset=asset, pose=pose, shapes=shapes, drives=drives, masses=masses, inertias=inertias, scale=1)
+            SimpleNamespace(
+                asset=asset, pose=pose, shapes=shapes, drives=drives, masses=masses, inertias=inertias, scale=1
+            )
         )
         self.targets = np.zeros(sum(len(actor.drives) for actor in self.actors))
         return len(self.actors) - 1
@@ -165,7 +169,9 @@ def _add_actor(index, actor, world, servos, contact):
 def _add_joint(name, link, drive, body, servos):
     joint = SubElement(body, "joint", name=name, axis=text(link.axis), armature=str(drive["armature"]))
     if drive["lower"] < drive["upper"]:
-        joint.attrib.update(range=text([drive["lower"], drive["upper"]]), solreflimit="0.012 1", solimplimit="0.95 0.99")
+        joint.attrib.update(
+            range=text([drive["lower"], drive["upper"]]), solreflimit="0.012 1", solimplimit="0.95 0.99"
+        )
     kp, kv = (drive["stiffness"], drive["damping"]) if drive["driveMode"] == 1 else (0, 0)
     if kv and not kp:  # a damper with a capped force, which MuJoCo 3 integrates well only as friction
         joint.set("frictionloss", str(drive["effort"]))

@@ -1,0 +1,94 @@
+"""MuJoCo Warp itself, on the CPU. Only CUDA's graphs are faked."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+from bimanual.files import FailureError
+from bimanual.sim_bridge import conformance, simulator
+from bimanual.sim_bridge.simulator import MUJOCO, Simulator, choose
+from bimanual.sim_bridge.variation import Variation
+from bimanual.sim_bridge.worlds import Worlds
+from bimanual.training.job import Job
+from bimanual.training.rollouts import Rollouts
+from bimanual.training.settings import TrainingSettings, load_settings
+from bimanual.training.student import distil
+from bimanual.training.teacher import train_teacher
+from tests.sim_bridge import fake_cuda
+
+WARP = Simulator("warp")
+TINY = TrainingSettings(
+    search={"candidates": 4, "copies": 1},
+    teacher={"worlds": 4, "horizon": 4, "steps": 32, "validations": 1},
+    student={"rounds": 2, "steps_per_round": 12, "updates_per_round": 2},
+    validation_trials=2,
+)
+
+
+def test_it_conforms(cell, bundle):
+    assert [found for found in conformance.check(cell, bundle, WARP) if not found.passed] == []
+
+
+def test_varied_worlds_move_as_on_the_cpu(cell, pilot, task):
+    variation, plan, ends = Variation.draw(np.random.default_rng(0), 4), pilot.plan, []
+    motors = np.concatenate([pilot.arms.reach(plan.wrists[0]), plan.hands[0]], axis=-1)
+    for backend in (MUJOCO, WARP):
+        worlds = Worlds(cell, task.item, pilot.control, 4, 90, backend)
+
+        def batch(*rows, device=worlds.device):
+            return (device.array(np.stack([row] * 4)) for row in rows)
+
+        worlds.physics.vary(np.arange(4), variation)
+        worlds.reset(worlds.device.everyone(4), *batch(motors, task.item.rest, 0.02))
+        for step in range(45):
+            worlds.step(*batch(plan.wrists[step], plan.hands[step], np.zeros(6)))
+        ends.append([worlds.device.numpy(values) for values in (worlds.physics.states, worlds.physics.joints)])
+    assert ends[0][0][:, 2].min() > 0.02
+    assert_allclose(ends[1][0], ends[0][0], atol=0.003)
+    assert_allclose(ends[1][1], ends[0][1], atol=0.03)
+
+
+def test_running_out_of_contacts_is_an_error(cell, bundle):
+    with pytest.raises(FailureError, match=r"ran out of room.*--contacts 4"):
+        list(conformance.check(cell, bundle, replace(WARP, contacts=2)))
+
+
+def test_recorded_steps_learn_exactly_what_plain_ones_do(cell, task, pilot, tmp_path, monkeypatch):
+    """The plan is so short that worlds finish and restart inside the recordings."""
+    plan = pilot.plan
+    short = replace(pilot, plan=replace(plan, goal=plan.goal[:6], wrists=plan.wrists[:6], hands=plan.hands[:6]))
+
+    def learn(folder):
+        folder.mkdir()
+        job = Job(cell, task, TINY, simulator=WARP, pilot=short, folder=folder)
+        paths = (np.stack([frames[:5]] * 4) for frames in (plan.wrists, plan.hands))
+        costs = Rollouts(job).score(np.arange(5) / 30, 0.0, *paths, np.zeros((4, 2), int), np.arange(4))
+        teacher = train_teacher(job)[0]
+        weights = [*teacher.actor.parameters(), *distil(job, teacher)[0].parameters()]
+        return np.concatenate([costs.ravel(), torch.nn.utils.parameters_to_vector(weights).detach()])
+
+    plain = learn(tmp_path / "plain")
+    fake_cuda.install(monkeypatch)
+    assert np.array_equal(learn(tmp_path / "recorded"), plain) and np.isfinite(plain).all()
+    assert fake_cuda.Graph.replays > 50
+
+
+@pytest.mark.parametrize(
+    ("asked", "gpu", "name", "device"),
+    [
+        (None, True, "warp", "cuda:0"),
+        (None, False, "mujoco", "cpu"),
+        ("mujoco", True, "mujoco", "cpu"),
+        ("warp", False, "warp", "cpu"),
+    ],
+)
+def test_a_gpu_picks_warp_and_larger_batches(monkeypatch, asked, gpu, name, device):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
+    chosen = choose(asked)
+    assert (chosen.name, chosen.torch_device) == (name, device)
+    assert (load_settings("default", None, chosen.on_gpu).teacher.worlds > 1000) == (device != "cpu")
+    monkeypatch.setattr(simulator, "find_spec", lambda name: None)
+    assert choose(None).name == "mujoco"
