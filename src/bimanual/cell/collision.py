@@ -9,18 +9,30 @@ from bimanual.cell.robots import MOTORS_TO_JOINTS, SIDES
 
 _REACH_M = np.array([1.8, 1.8, 1.2, 0.65, 0.6, 0.2] + [0.25, 0.22] + [0.03] * 18)
 """How far any point moves for a radian of each motor. Fingers are branches, so each counts for a share."""
+_OTHER, _SUPPORT, _HANDS, _FINGERTIPS = 1, 2, (4, 8), (16, 32)
+_ALL = 63
+
+
+def _kind_and_foes(shape: str) -> tuple[int, int]:
+    """Bit masks. MuJoCo tests a pair if either shape's kind is among the other's foes."""
+    for side, hand, tips in zip(SIDES, _HANDS, _FINGERTIPS, strict=True):
+        if shape.startswith(f"{side}_hand"):
+            return (tips, _ALL ^ hand ^ tips ^ _SUPPORT) if "distal" in shape else (hand, _ALL ^ hand ^ tips)
+    return (_SUPPORT, _ALL ^ sum(_FINGERTIPS)) if shape == "support" else (_OTHER, _ALL)
 
 
 class CollisionModel:
-    """Finds shapes nearer than `margin`. A hand may touch itself; the object is not part of the model."""
+    """Finds shapes nearer than `margin`. The object is not part of the model.
+
+    A hand may touch itself, and its fingertips the support: nothing flat could be picked up otherwise. The next link
+    keeps its distance, so a fingertip can be sent no deeper than its own length, to which its weak motors yield.
+    """
 
     def __init__(self, cell: Cell, margin: float | None = None) -> None:
         self.margin = cell.safety.clearance_m if margin is None else margin
         spec = robot_spec(cell)
         for geom in spec.geoms:
-            hands = [geom.name.startswith(f"{side}_hand") for side in SIDES]
-            geom.contype = 1 << (hands.index(True) if any(hands) else 2)
-            geom.conaffinity = 0b111 ^ geom.contype if any(hands) else 0b111
+            geom.contype, geom.conaffinity = _kind_and_foes(geom.name)
             geom.margin = self.margin / 2  # MuJoCo adds the margins of a pair
         for side in SIDES:  # these keep their distance at every angle, and it may be under the margin
             spec.add_exclude(bodyname1=f"{side}_arm_wrist_1", bodyname2=f"{side}_arm_wrist_3")

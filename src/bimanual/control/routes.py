@@ -15,7 +15,7 @@ REAL_SPEED_RAD_S, _SIMULATED_SPEED_RAD_S = 0.3, 1.0
 _HAND_WEIGHT = 0.3
 """A radian of a finger takes as long as this many of an arm."""
 _MIN_LEG_S = 0.7
-_ABOVE_M, _APART_M = 0.1, 0.07
+ABOVE_M, _APART_M = 0.1, 0.07
 
 
 class Routes:
@@ -40,7 +40,7 @@ class Routes:
     def approach(self, motors: np.ndarray, start: np.ndarray) -> list[Route]:
         """To above the plan's first pose, then straight down."""
         first = self._pilot.planned(start, np.array(0.0))
-        over = _shifted(first, [0, 0, _ABOVE_M])
+        over = _shifted(first, [0, 0, ABOVE_M])
         above = join(self._arms.reach(over), self._pilot.plan.hands[0])
         return [self._through([motors, above]), *self._straight(above, [over, first])]
 
@@ -55,7 +55,7 @@ class Routes:
         wrists = self._arms.wrists(motors[:, :6])
         apart = (wrists[:, :3] - wrists[::-1, :3]) * [1, 1, 0]
         opened = _shifted(wrists, _APART_M * apart / np.linalg.norm(apart[0]))
-        return self._straight(motors, [wrists, opened, _shifted(opened, [0, 0, _ABOVE_M])])
+        return self._straight(motors, [wrists, opened, _shifted(opened, [0, 0, ABOVE_M])])
 
     def _straight(self, motors: np.ndarray, stations: list[np.ndarray]) -> list[Route]:
         legs = []

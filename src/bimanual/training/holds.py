@@ -1,6 +1,7 @@
-"""A hold as a short vector of numbers, and the wrist and finger paths that follow from it.
+"""A hold as a short table of numbers, and the wrist and finger paths that follow from it.
 
-The hands press on opposite sides of a part, mirror images of each other, and move with it.
+Each hand presses its leading fingertips on one spot of one part, and moves with that part. A hold has a row a hand.
+The left hand's row describes its mirror image, so equal rows make a symmetric hold.
 """
 
 from dataclasses import dataclass
@@ -9,11 +10,11 @@ import mujoco
 import numpy as np
 
 from bimanual import geometry
-from bimanual.arrays import join
+from bimanual.arrays import join, norm
 from bimanual.cell import robots
 from bimanual.cell.config import Cell
-from bimanual.cell.model import joint_columns
-from bimanual.sim_bridge.scene import build_scene
+from bimanual.cell.kinematics import Arms
+from bimanual.cell.model import joint_columns, robot_spec
 from bimanual.tasks.stages import Stage
 from bimanual.tasks.task import Task
 
@@ -24,27 +25,29 @@ FULL_PAUSE_S = 2.0
 """Enough to let go, change to any other hold and reach in, without hurry."""
 
 RANGES = {
-    "along": (-1.0, 1.0),  # where the fingertips are on the part's side, from its middle to its edges
-    "up": (-1.5, 1.5),
-    "press": (0.0, 0.035),  # how far inside the surface they would be if the fingers did not yield
-    "roll": (-0.8, 0.8),
-    "pitch": (0.0, 1.2),  # of the forearm, down from level
-    "toe_in": (-0.1, 0.6),
+    "press": (-STANDOFF_M, 0.035),  # how far inside the surface the fingertips would be if they did not yield
     "follow": (0.3, 1.0),  # the share of the part's rotation that the hand makes too
+    "slip": (0.0, 1.0),  # from coming straight at the surface to sliding in along the fingers
+    "roll": (-1.7, 1.7),
+    "pitch": (0.2, 1.3),  # of the forearm, down from level
+    "toe_in": (-0.3, 0.8),
     "WRJ2": (-0.4, 0.15),
     "WRJ1": (-0.4, 0.4),
-    "J3": (0.0, 1.0),
-    "J0": (0.1, 1.6),
+    "J3": (0.0, 1.2),
+    "J0": (0.1, 2.0),
     "spread": (-0.25, 0.05),
     "THJ5": (-0.8, 0.8),
     "THJ4": (0.05, 1.0),
 }
-"""A hold has one value from 0 to 1 for each."""
-_PLACE = ("along", "up", "press", "follow")
-_LOW, _HIGH = np.array(list(RANGES.values())).T
+"""A row starts with these. Then come the spot and the surface's normal there, with the object at rest, and the part."""
+PRESS, FOLLOW, SLIP, ROLL, PITCH, TOE_IN = range(6)
+STYLE, POSTURE, RPY = slice(0, len(RANGES)), slice(ROLL, len(RANGES)), slice(ROLL, TOE_IN + 1)
+SPOT, NORMAL, PART = slice(len(RANGES), len(RANGES) + 3), slice(len(RANGES) + 3, len(RANGES) + 6), len(RANGES) + 6
+LOW, HIGH = np.array(list(RANGES.values())).T
+MIRRORS = np.array([[1.0, 1.0, 1.0], [1.0, -1.0, 1.0]])
 _FACING_IN = geometry.from_matrix(np.array([[0.0, 0, 1], [0, -1, 0], [1, 0, 0]]))
 """The right wrist with its fingers along x and its palm towards +y."""
-_TIP_RADIUS_M = 0.0075
+_TIP_RADIUS_M, _LEADING_M, _CLEAR_M = 0.0075, 0.012, 0.004
 
 
 def _finger_synergies() -> np.ndarray:
@@ -62,52 +65,57 @@ class Paths:
 
     wrists: np.ndarray
     hands: np.ndarray
+    ease: np.ndarray
+    """The move that takes each hand from pressing to just clear of the surface."""
     away: np.ndarray
-    """The move that takes each hand from pressing to waiting."""
+    """And on from there to where it waits."""
 
 
 class HoldBuilder:
     def __init__(self, cell: Cell, task: Task) -> None:
         self._task, self._synergies = task, _finger_synergies()
-        self._model = build_scene(cell, task.item, 1.0)
-        self._data = mujoco.MjData(self._model)
+        self._model = model = robot_spec(cell).compile()
+        self._data, self._joints = mujoco.MjData(model), joint_columns(model)[0, 6:]
+        self._tips = [model.body(f"right_hand_{tip}").id for tip in robots.FINGERTIPS[:4]]
+        self._wrist = Arms(cell).wrists(np.zeros((2, 6)))[0]
 
     def paths(self, stage: Stage, holds: np.ndarray, times: np.ndarray) -> Paths:
         """Hands that stay in each of `holds` at all `times`."""
-        values = _LOW + holds * (_HIGH - _LOW)
-        named = dict(zip(RANGES, values.T, strict=True))
-        hands = values @ self._synergies
-        rotation = geometry.multiply(geometry.from_rpy(values[:, 3:6]), _FACING_IN)
-        tips = geometry.rotate(rotation[:, None], np.stack([self._fingertips(hand) for hand in hands]))
-        touch = np.column_stack([tips[..., 0].mean(1), tips[..., 1].max(1) + _TIP_RADIUS_M, tips[..., 2].mean(1)])
-        item = self._task.item
-        goal = item.part_poses(self._task.goal_at(np.array([stage.start, *np.clip(times, stage.start, stage.end)])))
-        wrists, away = [], []
-        for side, part in enumerate(stage.parts):
-            # Holds are laid out in the axes that the part has at rest.
-            rest = item.part_poses(item.rest)[part]
-            poses = geometry.compose(goal[:, part], geometry.invert(rest))
-            corners = geometry.transform(rest, item.parts[part].corners)
-            middle, half = corners.mean(0), np.ptp(corners, axis=0) / 2
-            mirror = np.array([1.0, 1.0 - 2 * side, 1.0])
-            spot = np.column_stack([named["along"] * half[0], named["press"] - half[1], named["up"] * half[2]])
-            anchor = geometry.transform(poses[1:], (middle + spot * mirror)[:, None])
-            turned = geometry.interpolate(poses[0], poses[1:], named["follow"][:, None, None])[..., 3:]
-            orientation = rotation if side == 0 else _mirrored(rotation)
-            position = anchor - geometry.rotate(turned, (touch * mirror)[:, None])
-            wrists.append(join(position, geometry.multiply(turned, orientation[:, None])))
-            outward = geometry.rotate(poses[1:, 3:], -mirror * [0, 1, 0])
-            away.append(outward * (STANDOFF_M + named["press"])[:, None, None])
-        spread = np.broadcast_to(hands[:, None, None], (len(holds), len(times), 2, hands.shape[-1]))
-        return Paths(np.stack(wrists, axis=2), spread, np.stack(away, axis=2))
+        item, hands, normals = self._task.item, holds[..., STYLE] @ self._synergies, holds[..., NORMAL]
+        rotation = geometry.multiply(geometry.from_rpy(holds[..., RPY]), _FACING_IN)
+        tips, pointing = geometry.rotate(rotation[..., None, :], self._fingertips(hands))
+        depths = -(tips * normals[..., None, :]).sum(-1, keepdims=True)
+        leading = np.maximum(depths - depths.max(-2, keepdims=True) + _LEADING_M, 0.0)
+        leading /= leading.sum(-2, keepdims=True)
+        touch = (leading * tips).sum(-2) - normals * (depths.max(-2) - (leading * depths).sum(-2) + _TIP_RADIUS_M)
+        press, slip = holds[..., PRESS, None], holds[..., SLIP, None]
+        away = (1 - slip) * normals - slip * (leading * pointing).sum(-2)
+        ease = normals * np.maximum(press + _CLEAR_M, 0.0)
+        spot, touch, ease, away = (
+            (vector * MIRRORS)[:, None]
+            for vector in (holds[..., SPOT] - press * normals, touch, ease, STANDOFF_M * away / (norm(away) + 1e-9))
+        )
+        goal = self._task.goal_at(np.array([stage.start, *np.clip(times, stage.start, stage.end)]))
+        moves = geometry.compose(item.part_poses(goal), geometry.invert(item.part_poses(item.rest)))
+        moves = moves[:, holds[..., PART].astype(int)].swapaxes(0, 1)
+        first, moves = moves[:, :1], moves[:, 1:]
+        turned = geometry.interpolate(first, moves, holds[:, None, :, FOLLOW, None])[..., 3:]
+        orientation = np.stack([rotation[:, 0], _mirrored(rotation[:, 1])], axis=1)[:, None]
+        position = geometry.transform(moves, spot) - geometry.rotate(turned, touch)
+        wrists = join(position, geometry.multiply(turned, orientation))
+        hands = np.broadcast_to(hands[:, None], (*wrists.shape[:-1], hands.shape[-1]))
+        return Paths(wrists, hands, geometry.rotate(moves[..., 3:], ease), geometry.rotate(moves[..., 3:], away))
 
-    def _fingertips(self, hand: np.ndarray) -> np.ndarray:
-        """Of the right hand's four fingers, in its wrist frame."""
-        self._data.qpos[joint_columns(self._model)[0, 6:]] = hand @ robots.MOTORS_TO_JOINTS[6:, 6:]
-        mujoco.mj_kinematics(self._model, self._data)
-        wrist = self._data.site("right_wrist")
-        tips = np.array([self._data.site(f"right_{tip}").xpos for tip in robots.FINGERTIPS[:4]])
-        return (tips - wrist.xpos) @ wrist.xmat.reshape(3, 3)
+    def _fingertips(self, hands: np.ndarray) -> np.ndarray:
+        """Where the right hand's four fingers end, then which way they point, in its wrist frame."""
+        data, frames = self._data, []
+        for angles in hands.reshape(-1, hands.shape[-1]) @ robots.MOTORS_TO_JOINTS[6:, 6:]:
+            data.qpos[self._joints] = angles
+            mujoco.mj_kinematics(self._model, data)
+            frames.append(join(data.xpos[self._tips], data.xquat[self._tips]))
+        poses = geometry.compose(geometry.invert(self._wrist), np.reshape(frames, (*hands.shape[:-1], 4, 7)))
+        offset = np.array(robots.FINGERTIP_OFFSET)
+        return np.stack([geometry.transform(poses, offset), geometry.rotate(poses[..., 3:], offset / norm(offset))])
 
 
 def _mirrored(wxyz: np.ndarray) -> np.ndarray:
@@ -115,12 +123,14 @@ def _mirrored(wxyz: np.ndarray) -> np.ndarray:
     return geometry.from_matrix(np.diag([1.0, -1, 1]) @ geometry.to_matrix(wxyz) @ np.diag([-1.0, 1, 1]))
 
 
-def hold_bounds(neighbour: np.ndarray | None, pause: float) -> tuple[np.ndarray, np.ndarray]:
+def style_bounds(neighbour: np.ndarray | None, pause: float) -> tuple[np.ndarray, np.ndarray]:
     """In a short pause a hand has time to move to another place, but hardly to turn or to change its shape."""
-    if neighbour is None:
-        return np.zeros(len(RANGES)), np.ones(len(RANGES))
-    leeway = np.array([1.0 if name in _PLACE else (pause / FULL_PAUSE_S) ** 3 for name in RANGES])
-    return np.maximum(neighbour - leeway, 0.0), np.minimum(neighbour + leeway, 1.0)
+    low, high = np.tile(LOW, (2, 1)), np.tile(HIGH, (2, 1))
+    if neighbour is not None:
+        leeway = (pause / FULL_PAUSE_S) ** 3 * (HIGH - LOW)[POSTURE]
+        low[:, POSTURE] = np.maximum(low[:, POSTURE], neighbour[:, POSTURE] - leeway)
+        high[:, POSTURE] = np.minimum(high[:, POSTURE], neighbour[:, POSTURE] + leeway)
+    return low, high
 
 
 def standing_off(paths: Paths, stage: Stage, times: np.ndarray, before: float, after: float) -> np.ndarray:
@@ -132,5 +142,6 @@ def standing_off(paths: Paths, stage: Stage, times: np.ndarray, before: float, a
     hurry = min(1.0, 2 * own / FULL_PAUSE_S), min(1.0, after / FULL_PAUSE_S)
     reach_in = (stage.start - SETTLE_S * hurry[0] - times) / (REACH_IN_S * hurry[0])
     let_go = (times - stage.end - SETTLE_S * hurry[1]) / (LET_GO_S * hurry[1]) if after else 0 * times
-    share = geometry.smoothstep(np.maximum(reach_in, let_go))[:, None, None]
-    return join(paths.wrists[..., :3] + share * paths.away, paths.wrists[..., 3:])
+    share = np.maximum(reach_in, let_go)[:, None, None]
+    moves = geometry.smoothstep(share / 0.8) * paths.ease + geometry.smoothstep((share - 0.1) / 0.9) * paths.away
+    return join(paths.wrists[..., :3] + moves, paths.wrists[..., 3:])

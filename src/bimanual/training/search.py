@@ -1,35 +1,34 @@
-"""Finds a plan in physics: for each stage, a cross-entropy search over one hold, scored on randomised copies."""
+"""Finds a plan in physics: for each stage, many guessed holds, then an evolution of the best on randomised copies."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from bimanual import geometry
 from bimanual.arrays import join
-from bimanual.cell.collision import CollisionModel
-from bimanual.cell.config import Cell
-from bimanual.cell.kinematics import Arms, regularity
+from bimanual.control.routes import ABOVE_M
 from bimanual.files import FailureError
-from bimanual.policies.action import Control, decode, plain_action, smooth
 from bimanual.policies.plan import Plan
-from bimanual.sim_bridge.variation import Variation, action_bias, action_noise, reset_pose
-from bimanual.sim_bridge.worlds import Worlds
-from bimanual.tasks import metric
 from bimanual.tasks.stages import MIN_PAUSE_S, Stage, stages
-from bimanual.tasks.task import Task
-from bimanual.training.environment import TOLERANCE_SHARE
-from bimanual.training.holds import FULL_PAUSE_S, RANGES, HoldBuilder, hold_bounds, standing_off
+from bimanual.training.holds import FULL_PAUSE_S, PART, HoldBuilder, standing_off, style_bounds
 from bimanual.training.job import Problem
+from bimanual.training.proposals import Proposer
 from bimanual.training.rollouts import Rollouts
+from bimanual.training.screen import Screen
 
-_CLEARANCE_M = 0.04
-"""Kept from obstacles, so that feedback has room before the collision guard stops it."""
-_MIN_REGULARITY = 0.3
 _REMEDY = f"Make the motion smaller or slower, or pause for {FULL_PAUSE_S:g} s between carrying and swinging."
-_MIN_COMPLETION = 0.5
-"""Of a stage replayed blind. Below this, feedback has nothing to build on."""
+_MIN_COMPLETION, _GOOD_COMPLETION = 0.5, 0.9
+"""Of a stage replayed blind. Below the first, feedback has nothing to build on. Below the second, search goes on."""
+_GRAZE_M = 0.004
+_DETOURS = [np.zeros(3)] + [
+    size * np.array(way)
+    for size, way in product((0.05, 0.1, 0.16), ((0, -1, 0), (-0.7, -0.7, 0), (-1, 0, 0), (0, 0, 1)))
+]
+"""Of the right hand between two holds, smallest first. The left hand's are their mirror images."""
 
 
 class SearchError(FailureError):
@@ -68,51 +67,68 @@ def search(problem: Problem) -> Plan:
     for done, index in enumerate(order):
         slot = slots[index]
         neighbour = (holds[index + 1], slot.after) if index + 1 in holds else (holds.get(index - 1), slot.before)
-        holds[index] = searcher.solve(slot, hold_bounds(*neighbour), partial(progress, done))
+        holds[index] = searcher.solve(slot, style_bounds(*neighbour), partial(progress, done))
     return searcher.assemble(slots, [holds[index] for index in range(len(slots))])
 
 
 class _Searcher:
     def __init__(self, problem: Problem) -> None:
-        cell, self.task, self.team = problem.cell, problem.task, problem.team
+        self.cell, self.task, self.team = problem.cell, problem.task, problem.team
         self.control, self.settings = problem.settings.control, problem.settings.search
-        self.rng = np.random.default_rng([problem.seed, 1])
-        self.builder, self.arms, self.rollouts = HoldBuilder(cell, self.task), Arms(cell), Rollouts(problem)
-        self.collisions = CollisionModel(cell, _CLEARANCE_M)
-        self.guard = CollisionModel(cell)
-        yaws = np.array([-1.0, 0.0, 1.0]) * metric.RESET_YAW_RAD
-        self.starts = geometry.from_planar(np.outer(yaws, [0, 0, 1]))
+        self.rng = np.random.default_rng([problem.seed, 5, problem.team.rank])
+        self.builder, self.screen, self.rollouts = HoldBuilder(self.cell, self.task), Screen(problem), Rollouts(problem)
 
     def solve(
         self, slot: _Slot, bounds: tuple[np.ndarray, np.ndarray], report: Callable[[int, int, dict[str, float]], None]
     ) -> np.ndarray:
         settings, stage = self.settings, slot.stage
-        elite_count = max(2, settings.candidates // 5)
-        # Proposals cover the whole space; the first rounds keep the best of them all.
-        elites, elite_costs, done = np.empty((0, len(RANGES))), np.empty(0), 0.0
-        rounds = settings.proposal_rounds + settings.rounds
-        for index in range(rounds):
-            if index < settings.proposal_rounds:
-                holds = self.team.lead(partial(self._feasible, slot, partial(self._anywhere, bounds)))
-            else:
-                fresh = self.team.lead(partial(self._feasible, slot, partial(self._near, elites, bounds)))
-                holds = np.concatenate([elites, fresh[len(elites) :]])
-                elites, elite_costs = elites[:0], elite_costs[:0]  # scored anew, so that luck does not last
-            costs, completions = self._score(slot, holds)
-            pool, pool_costs = np.concatenate([elites, holds]), np.concatenate([elite_costs, costs])
-            best = np.argsort(pool_costs)[:elite_count]
-            elites, elite_costs, done = pool[best], pool_costs[best], completions[np.argmin(costs)]
-            report(index + 1, rounds, {"cost": elite_costs[0], "completion": done})
-        # The last word goes to many more copies of the few that are left.
-        finalists = np.resize(elites, (settings.candidates, len(RANGES)))
-        which = np.arange(settings.candidates) % elite_count
-        scores = np.mean([self._score(slot, finalists, np.arange(len(which)) // elite_count) for _ in range(2)], axis=0)
-        costs, completions = (np.bincount(which, score) / np.bincount(which) for score in scores)
-        done = completions[np.argmin(costs)]
+        proposer, rounds = (
+            Proposer(self.cell, self.task, stage, bounds, self.rng),
+            settings.proposal_rounds + settings.rounds,
+        )
+        winners = []
+        for attempt in range(settings.attempts):
+
+            def note(index: int, scores: np.ndarray, before: int = attempt * rounds) -> None:
+                cost, completion = scores[:, scores[0].argmin()]
+                report(before + index + 1, settings.attempts * rounds, {"cost": cost, "completion": completion})
+
+            winners.append(self._best(slot, self._evolve(slot, proposer, note)))
+            if winners[-1][1] >= _GOOD_COMPLETION:
+                break
+        _, done, hold = min(winners, key=lambda winner: winner[0])
         if done < _MIN_COMPLETION:
             second = stage.start + done * (stage.end - stage.start)
             raise SearchError(f"At about {second:.1f} s the object leaves its goal with every hold tried. {_REMEDY}")
-        return elites[np.argmin(costs)]
+        return hold
+
+    def _evolve(self, slot: _Slot, proposer: Proposer, note: Callable[[int, np.ndarray], None]) -> np.ndarray:
+        settings, guesses, costs = self.settings, [], []
+        # The nominal world is enough to rule out most guesses.
+        for index in range(settings.proposal_rounds):
+            guesses.append(self._feasible(slot, proposer.anywhere, settings.candidates * settings.copies))
+            scores = self._score(slot, guesses[-1], None)
+            costs.append(scores[0])
+            note(index, scores)
+        holds = np.concatenate(guesses)[np.argsort(np.concatenate(costs))[: settings.candidates]]
+        for index in range(settings.rounds + 1):
+            scores = self._score(
+                slot, holds, np.zeros(len(holds), dtype=int)
+            )  # the elites too, so that luck does not last
+            elites = holds[np.argsort(scores[0])[: max(2, settings.candidates // 5)]]
+            if index < settings.rounds:
+                note(settings.proposal_rounds + index, scores)
+                draw = partial(proposer.near, elites, index / settings.rounds)
+                fresh = self._feasible(slot, draw, settings.candidates - len(elites))
+                holds = np.concatenate([elites, fresh])
+        return elites
+
+    def _best(self, slot: _Slot, elites: np.ndarray) -> tuple[float, float, np.ndarray]:
+        """The cost, completion and hold of the winner on many more copies."""
+        groups, which = np.divmod(np.arange(self.settings.candidates), len(elites))
+        scores = np.mean([self._score(slot, elites[which], groups) for _ in range(2)], axis=0)
+        costs, completions = (np.bincount(which, score) / np.bincount(which) for score in scores)
+        return costs.min(), completions[costs.argmin()], elites[costs.argmin()]
 
     def assemble(self, slots: list[_Slot], holds: list[np.ndarray]) -> Plan:
         """Join the stages. Between two, the hands change hold while they stand off."""
@@ -123,57 +139,58 @@ class _Searcher:
             share = geometry.smoothstep(((times - slot.stage.start) / slot.before + 0.8) / 0.55)[:, None, None]
             next_wrists, next_hands = (path[0] for path in self._paths(slot, hold[None], times))
             wrists, hands = geometry.interpolate(wrists, next_wrists, share), hands + (next_hands - hands) * share
-        for start in self.starts:
-            motors = join(self.arms.reach(geometry.compose(start, wrists)), hands)
-            for time, frame in zip(times, motors, strict=True):
-                if names := self.guard.nearest(frame)[1]:
-                    raise SearchError(f"At {time:.1f} s the collision guard would stop the robots: {names}.")
+            wrists = self._round_the_object(wrists, hands, goal, np.sin(np.pi * share))
+        if stop := self.screen.first_stop(wrists, hands):
+            raise SearchError(f"At {times[stop[0]]:.1f} s the collision guard would stop the robots: {stop[1]}.")
         return Plan(self.control.rate_hz, goal, wrists, hands)
+
+    def _round_the_object(
+        self, wrists: np.ndarray, hands: np.ndarray, goal: np.ndarray, bump: np.ndarray
+    ) -> np.ndarray:
+        """With the smallest detours, shaped by `bump`, that touch nothing. If none does, feedback must cope."""
+        changing = bump[:, 0, 0] > 0.2
+        for right, left in sorted(product(_DETOURS, repeat=2), key=lambda pair: np.linalg.norm(pair)):
+            tried = join(wrists[..., :3] + bump * [right, left * [1, -1, 1]], wrists[..., 3:])
+            path, fingers = tried[changing], hands[changing]
+            touches = self.screen.in_object(path[None], fingers[None], goal[changing], np.zeros(len(path)))[0]
+            if not touches and not self.screen.first_stop(path, fingers):
+                return tried
+        return wrists
 
     def _paths(self, slot: _Slot, holds: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         paths = self.builder.paths(slot.stage, holds, times)
         return standing_off(paths, slot.stage, times, slot.before, slot.after), paths.hands
 
-    def _anywhere(self, bounds: tuple[np.ndarray, np.ndarray], count: int) -> np.ndarray:
-        return self.rng.uniform(*bounds, (count, len(RANGES)))
-
-    def _near(self, elites: np.ndarray, bounds: tuple[np.ndarray, np.ndarray], count: int) -> np.ndarray:
-        """Around the better elites, drawn halfway to their mean."""
-        spread = 0.7 * elites.std(0) + 0.03
-        parents = elites[np.minimum(*self.rng.integers(len(elites), size=(2, count)))]
-        return np.clip((parents + elites.mean(0)) / 2 + spread * self.rng.normal(size=parents.shape), *bounds)
-
-    def _feasible(self, slot: _Slot, draw: Callable[[int], np.ndarray]) -> np.ndarray:
-        """Holds that the arms can reach and follow from every legal start, clear of everything but the object."""
-        stage, arms, count = slot.stage, self.arms, self.settings.candidates
-        keys = self.task.times[(self.task.times > stage.start) & (self.task.times < stage.end)]
-        times = np.unique([*np.linspace(stage.start, stage.end, 5), *keys])
-        kept, reasons = [], dict.fromkeys(("out of the arms' reach", "too fast for the arms", "blocked"), 0)
+    def _feasible(self, slot: _Slot, draw: Callable[[int], np.ndarray], count: int) -> np.ndarray:
+        """Holds that the arms can take and follow from every legal start, with only fingertips on the object."""
+        stage, kept, reasons = slot.stage, list[np.ndarray](), Counter[str]()
+        times = np.linspace(stage.start, stage.end, max(3, round(stage.end - stage.start) + 2))
+        share = self.team.share(count)
         for _ in range(30):
-            holds = draw(count)
-            wrists, hands = self._paths(slot, holds, times)
-            wrists = geometry.compose(self.starts[:, None, None], wrists[:, None])
-            angles = arms.reach(wrists)
-            missed = np.linalg.norm(arms.wrists(angles)[..., :3] - wrists[..., :3], axis=-1).max((1, 2, 3)) > 1e-3
-            missed |= regularity(angles).min((1, 2, 3, 4)) < _MIN_REGULARITY
-            speeds = np.abs(np.diff(angles, axis=2)) / np.diff(times)[:, None, None]
-            hurried = (speeds > 0.7 * self.control.limits.speed[:6]).any((1, 2, 3, 4))
-            motors = join(angles, np.broadcast_to(hands[:, None], (*angles.shape[:-1], hands.shape[-1])))
-            for hold, frames, far, fast in zip(holds, motors.reshape(count, -1, 2, 26), missed, hurried, strict=True):
-                faults = far, fast, far or fast or any(self.collisions.nearest(frame)[1] for frame in frames)
-                if any(faults):
-                    reasons[list(reasons)[faults.index(True)]] += 1
-                else:
-                    kept.append(hold)
-            if len(kept) >= count:
+            holds = draw(2 * share)
+            paths = self.builder.paths(stage, holds, times)
+            # Just clear of the surface at the start, the middle and the end; then waiting, and on the way down to there.
+            lifts = [0.0, ABOVE_M / 2, ABOVE_M] if slot.before == stage.start else [0.0]
+            frames = [0, len(times) // 2, -1] + [0] * len(lifts)
+            shifts = paths.ease[:, frames]
+            shifts[:, 3:] += paths.away[:, :1] + np.outer(lifts, [0, 0, 1])[:, None]
+            clear = join(paths.wrists[:, frames, :, :3] + shifts, paths.wrists[:, frames, :, 3:])
+            enough = np.array([_GRAZE_M, 2 * _GRAZE_M, 2 * _GRAZE_M] + [0.0] * len(lifts))
+            fits = ~self.screen.in_object(clear, paths.hands[:, frames], self.task.goal_at(times[frames]), enough)
+            if fits.any():
+                faults = self.screen.faults(paths.wrists[fits], paths.hands[fits], times)
+                reasons.update(fault for fault in faults if fault)
+                kept += [hold for hold, fault in zip(holds[fits], faults, strict=True) if not fault]
+            if len(kept) >= share:
                 break
+        kept = [hold for holds in self.team.gather(kept[:share]) for hold in holds]
         if not kept:
-            reason = max(reasons, key=reasons.__getitem__)
+            reason = reasons.most_common(1)[0][0] if reasons else "out of the arms' reach or too cramped for a hand"
             raise SearchError(f"From {stage.start:g} to {stage.end:g} s every hold is {reason}. {_REMEDY}")
-        return np.resize(kept, (count, len(RANGES)))
+        return np.resize(kept, (count, *kept[0].shape))
 
-    def _score(self, slot: _Slot, holds: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-        """Each hold's cost and completion. Holds of one group meet the same copies; by default all do."""
-        stage, groups = slot.stage, np.zeros(len(holds), dtype=int) if groups is None else groups
+    def _score(self, slot: _Slot, holds: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        stage = slot.stage
         times = np.arange(stage.start - min(slot.before, 0.8), stage.end + min(slot.after, 0.6), self.control.period)
-        return self.rollouts.score(stage, times, *self._paths(slot, holds, times + self.control.lead_s), groups)
+        paths = self._paths(slot, holds, times + self.control.lead_s)
+        return self.rollouts.score(times, stage.start, *paths, holds[..., PART].astype(int), groups)

@@ -1,0 +1,171 @@
+"""Guesses at holds from the object's geometry, and variations on the ones that did well."""
+
+from itertools import islice
+
+import mujoco
+import numpy as np
+import trimesh
+from scipy.spatial import KDTree
+
+from bimanual import geometry
+from bimanual.arrays import join, norm
+from bimanual.cell.config import Cell
+from bimanual.sim_bridge.scene import build_scene
+from bimanual.tasks.stages import BOTTOM, TOP, Stage
+from bimanual.tasks.task import Task
+from bimanual.training import holds
+from bimanual.training.holds import MIRRORS, NORMAL, PART, PRESS, ROLL, SLIP, SPOT, STYLE
+
+_SAMPLES, _SPOTS_A_FACE = 30_000, 150
+_FINGER_M = 0.02
+"""A spot needs this much room in front of it."""
+_WAYS_OUT = np.array([[-1.0, 0, 0], [0, -1, 0], [0, 1, 0], [0, 0, 1]])
+_MIRRORED = join(MIRRORS, MIRRORS, np.ones((2, 1)))
+_BALANCE_M = 0.025
+_FIRST_SPREAD, _LAST_SPREAD, _SPOT_RANGE_M = 0.1, 0.02, 0.05
+
+
+class Proposer:
+    """Either both hands press alike from opposite sides, or one moves a part while the other steadies or waits."""
+
+    def __init__(
+        self, cell: Cell, task: Task, stage: Stage, bounds: tuple[np.ndarray, np.ndarray], rng: np.random.Generator
+    ) -> None:
+        self._rng, self._bounds, self._stage = rng, bounds, stage
+        item, states = task.item, task.goal_at(np.linspace(stage.start, stage.end, 20))
+        spots, faces = _exposed_spots(cell, task, states[0], rng)
+        places, normals, parts = spots[:, :3], spots[:, 3:6], spots[:, 6].astype(int)
+        moves = geometry.compose(item.part_poses(states), geometry.invert(item.part_poses(item.rest)))[:, parts]
+        travel = geometry.transform(geometry.invert(moves[0]), geometry.transform(moves, places)) - places
+        distances = np.linalg.norm(travel, axis=-1)
+        need = travel[(distances >= 0.2 * distances.max(0)).argmax(0), np.arange(len(spots))]
+        airborne = states[:, 2].max() > _FINGER_M / 2
+        need = np.array([0.0, 0.0, 1.0]) + 0 * need if airborne and not stage.swings else need / (norm(need) + 1e-9)
+        along = (normals * need).sum(-1)
+        # A hand can push a spot, or drag it by friction. It does most where the spot travels furthest.
+        leverage = (along < 0.3) * ((parts == TOP) | (not stage.swings)) * distances.max(0) ** 3
+        # Two hands carry well if they push or oppose each other, on a line through the centre of mass.
+        centre = np.average(
+            [
+                geometry.transform(pose, part.bounds.mean(0))
+                for pose, part in zip(item.part_poses(item.rest), item.parts, strict=True)
+            ],
+            axis=0,
+            weights=[part.mass for part in item.parts],
+        )
+        opposite = _opposite(spots, centre[1], stage.swings)
+        lever = (places + opposite[:, :3]) / 2 - centre
+        lever -= need * (lever * need).sum(-1, keepdims=True)
+        balance = 1.0 if stage.swings else np.exp(-((norm(lever)[:, 0] / _BALANCE_M) ** 2))
+        paired = (np.minimum(along, normals[:, 1]) < -0.5) & (places[:, 1] < centre[1])
+        self._pairs = np.stack([spots, opposite * _MIRRORED[1]], axis=1)
+        self._pair_odds = _odds(_by_face(paired * leverage * balance, faces))
+        self._spots = spots * _MIRRORED[:, None]
+        near = self._spots[..., 4] < 0.5  # a hand does not reach round to the far side
+        self._moving = [_odds(_by_face(leverage * side, faces)) for side in near]
+        self._steadying = [_odds(_by_face((parts == BOTTOM) * 1.0 * side, faces)) for side in near]
+
+    def anywhere(self, count: int) -> np.ndarray:
+        rng, stage, table = self._rng, self._stage, np.zeros((count, 2, PART + 1))
+        table[..., STYLE] = rng.uniform(*self._bounds, (count, 2, len(holds.RANGES)))
+        table[..., PRESS] = rng.uniform(0.003 if stage.swings else 0.012, holds.HIGH[PRESS], (count, 2))
+        table[..., SLIP] *= rng.uniform(size=(count, 2)) < 0.4
+        mover = rng.integers(2, size=count)
+        for side, spots in enumerate(self._spots):
+            picks = (rng.choice(len(spots), count, p=odds[side]) for odds in (self._moving, self._steadying))
+            table[:, side, SPOT.start :] = spots[np.where(mover == side, *picks)]
+            waits = (mover != side) & (rng.uniform(size=count) < 0.5) & (not stage.carries)
+            table[waits, side, PRESS] = holds.LOW[PRESS]
+        alike = rng.uniform(size=count) < (0.5 if stage.swings else 1.0)
+        table[alike, :, SPOT.start :] = self._pairs[rng.choice(len(self._pairs), alike.sum(), p=self._pair_odds)]
+        table[alike, :, PRESS] = table[alike, :, PRESS].max(1, keepdims=True)
+        # The palm turns towards the surface.
+        forearm = geometry.from_rpy(table[..., holds.RPY] * [0, 1, 1])
+        inward = geometry.rotate(geometry.conjugate(forearm), -table[..., NORMAL])
+        inward += 0.3 * rng.normal(size=inward.shape)
+        table[..., ROLL] = np.arctan2(inward[..., 2], inward[..., 1])
+        table[alike, 1, STYLE] = table[alike, 0, STYLE]
+        return self._bounded(table)
+
+    def near(self, elites: np.ndarray, progress: float, count: int) -> np.ndarray:
+        """Around the better elites, each drawn halfway to the mean of those that press on the same faces."""
+        rng = self._rng
+        faces = elites[..., NORMAL.start :].reshape(len(elites), -1)
+        kin = np.abs(faces[:, None] - faces).max(-1) < 0.3
+        means, spreads = (np.array([statistic(elites[row], axis=0) for row in kin]) for statistic in (np.mean, np.std))
+        floor = join(holds.HIGH - holds.LOW, np.full(3, _SPOT_RANGE_M), np.zeros(4))
+        floor[PRESS] /= 2
+        spreads = 0.6 * spreads + floor * _FIRST_SPREAD * (_LAST_SPREAD / _FIRST_SPREAD) ** progress
+        parents = np.minimum(*rng.integers(len(elites), size=(2, count)))
+        noise = rng.normal(size=(count, 2, PART + 1))
+        symmetric = np.abs(np.diff(elites[..., STYLE], axis=1)).max((1, 2)) < 1e-9
+        noise[symmetric[parents], 1] = noise[symmetric[parents], 0]
+        steps = (means - elites)[parents] / 2 + spreads[parents] * noise
+        normals = elites[parents][..., NORMAL]
+        steps[..., SPOT] -= normals * (steps[..., SPOT] * normals).sum(-1, keepdims=True)
+        steps[..., NORMAL.start :] = 0.0
+        return self._bounded(elites[parents] + steps)
+
+    def _bounded(self, table: np.ndarray) -> np.ndarray:
+        table[..., STYLE] = np.clip(table[..., STYLE], *self._bounds)
+        return table
+
+
+def _exposed_spots(
+    cell: Cell, task: Task, state: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of a spot, its normal and its part, laid out at rest; and for each a number that its face shares.
+
+    A face here is all of a part that looks most nearly along one axis. Each gets as many spots, so thin edges count.
+    """
+    item, model = task.item, build_scene(cell, task.item, 1.0)
+    data, hit, normal, spots, faces = mujoco.MjData(model), np.zeros(1, np.int32), np.zeros(3), [], []
+    data.qpos[-len(state) :] = state
+    model.geom_group[(model.geom_bodyid > 0) & (model.geom_bodyid < model.body("bottom").id)] = mujoco.mjNGROUP - 1
+    groups = (np.arange(mujoco.mjNGROUP) == 0).astype(np.uint8)
+    mujoco.mj_kinematics(model, data)
+
+    def has_room(origin: np.ndarray, direction: np.ndarray) -> bool:
+        """For a fingertip, with a way out. A ray that meets a surface from behind began inside a shape."""
+        distance = mujoco.mj_ray(model, data, origin, direction, groups, True, -1, hit, normal)
+        if distance < 0 or distance < _FINGER_M or normal @ direction > 0:
+            return distance < 0
+        tip = origin + direction * _FINGER_M / 2
+        return any(mujoco.mj_ray(model, data, tip, way, groups, True, -1, hit) < 0 for way in _WAYS_OUT)
+
+    for part, (rest, now) in enumerate(zip(item.part_poses(item.rest), item.part_poses(state), strict=True)):
+        mesh = trimesh.Trimesh(*item.parts[part].mesh(), process=False)
+        points, triangles = trimesh.sample.sample_surface(mesh, _SAMPLES, seed=int(rng.integers(2**31)))[:2]
+        normals = mesh.face_normals[triangles]
+        rows = join(geometry.transform(rest, points), geometry.rotate(rest[3:], normals), np.full((_SAMPLES, 1), part))
+        rays = np.stack([geometry.transform(now, points + 1e-3 * normals), geometry.rotate(now[3:], normals)], axis=1)
+        looks = join(rows[:, 3:6], -rows[:, 3:6]).argmax(-1)
+        for look in range(6):
+            free = (row for row in np.flatnonzero(looks == look)[: 10 * _SPOTS_A_FACE] if has_room(*rays[row]))
+            spots.append(rows[list(islice(free, _SPOTS_A_FACE))])
+            faces += [6 * part + look] * len(spots[-1])
+    return np.concatenate(spots), np.array(faces)
+
+
+def _opposite(spots: np.ndarray, middle: float, same_part: bool) -> np.ndarray:
+    """For each spot, the one that is most like its mirror image in the plane y = `middle`."""
+    wanted = spots * _MIRRORED[1] + [0, 2 * middle, 0, 0, 0, 0, 0]
+    weights = np.array([1, 0.3, 2, 0.1, 0.1, 0.1, 0.1 * same_part])
+    found = spots[KDTree(spots * weights).query(wanted * weights)[1]]
+    # Samples are sparse. Where the image lies near, it is taken as it is, on the plane that was found.
+    gap = wanted[:, :3] - found[:, :3]
+    slide = gap - found[:, 3:6] * (gap * found[:, 3:6]).sum(-1, keepdims=True)
+    found[:, :3] += slide * (norm(slide) < _FINGER_M)
+    return found
+
+
+def _by_face(weights: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """The same weights, scaled so that each face counts as much as its best spot."""
+    best = np.zeros(faces.max() + 1)
+    np.maximum.at(best, faces, weights)
+    return weights * (best / (np.bincount(faces, weights) + 1e-30))[faces]
+
+
+def _odds(weights: np.ndarray) -> np.ndarray:
+    weights = weights + 1e-30
+    return weights / weights.sum()
