@@ -6,10 +6,10 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 ifdef ROS_DISTRO
 VENV_FLAGS := --system-site-packages
 RUN_EXTRAS :=
-ALL_EXTRAS := [warp,dev]
+ALL_EXTRAS := [mesh,warp,dev]
 else
 RUN_EXTRAS := [ros]
-ALL_EXTRAS := [ros,colcon,warp,dev]
+ALL_EXTRAS := [ros,colcon,mesh,warp,dev]
 endif
 
 .PHONY: setup demo test lint bench

@@ -1,13 +1,14 @@
 """Reading users' files into checked values, and writing files so that a kill never leaves half of one."""
 
 import difflib
+import json
 import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 MAX_SETTINGS_BYTES = 1_000_000
@@ -71,6 +72,12 @@ def read_bytes(path: Path, limit: int = MAX_SETTINGS_BYTES) -> bytes:
     return content
 
 
+def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    content = read_bytes(path, limit)
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
 def read_yaml(path: Path, model: type[Model]) -> Model:
     """Every scalar is read as text and converted by its field's type, so `007` and `no` stay names."""
     try:
@@ -84,7 +91,7 @@ def read_yaml(path: Path, model: type[Model]) -> Model:
 
 def read_json(path: Path, model: type[Model], limit: int = MAX_SETTINGS_BYTES) -> Model:
     with _naming(path):
-        return model.model_validate_json(read_bytes(path, limit).decode("utf-8-sig", errors="replace"))
+        return model.model_validate_json(read_text(path, limit))
 
 
 @contextmanager
@@ -108,10 +115,14 @@ def _describe(problem: Any) -> str:
 
 
 def require_version(version: int, newest: int) -> int:
-    """For the validator of a stored format's `version` field."""
     if not 1 <= version <= newest:
         raise ValueError(f"this release reads format versions up to {newest}, not {version}. Upgrade bimanual.")
     return version
+
+
+def versions_up_to(newest: int) -> AfterValidator:
+    """Annotates a stored format's `version` field."""
+    return AfterValidator(lambda version: require_version(version, newest))
 
 
 @contextmanager

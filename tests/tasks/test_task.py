@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from bimanual import geometry
 from bimanual.files import InputError
 from bimanual.tasks import metric
-from bimanual.tasks.objects import load_object
+from bimanual.tasks.object_file import load_object
 from bimanual.tasks.stages import stages
 from bimanual.tasks.task import BUILTIN, load_task
 from tests.rig import ROOT
@@ -69,7 +69,7 @@ def test_a_bad_task_names_the_field_and_the_remedy(tmp_path, old, new, message):
         ('"revolute"', '"prismatic"', "one revolute joint"),
         ('size="0.2 0.3 0.03"', 'size="200 300 30"', "metres"),
         ('size="0.2 0.3 0.03"', 'size="0,2 0,3 0,03"', "decimal points"),
-        ('<box size="0.2 0.3 0.03"/>', '<mesh filename="lid.obj"/>', "boxes, cylinders and spheres"),
+        ('<box size="0.2 0.3 0.03"/>', '<mesh filename="lid.obj"/>', "lid.obj. is missing"),
         ('upper="2.0"', 'upper="115"', "radians"),
         ('<mass value="0.15"/>', "", "mass"),
         ("</robot>", "", "not valid XML"),

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field, PositiveFloat, Validation
 
 from bimanual import geometry
 from bimanual.cell.robots import ARM, SIDES, Vector
-from bimanual.files import Settings, read_yaml, require_version
+from bimanual.files import Settings, read_yaml, versions_up_to
 
 CELL_VERSION = 1
 SIMULATED_CELL = Path(__file__).with_name("simulated.yaml")
@@ -195,7 +195,7 @@ class Safety(Settings):
 
 
 class Cell(Settings):
-    version: int = CELL_VERSION
+    version: Annotated[int, versions_up_to(CELL_VERSION)] = CELL_VERSION
     simulated: bool = False
     speed: float = Field(default=REAL_SPEED, gt=0, le=1)
     right: Side
@@ -218,11 +218,6 @@ class Cell(Settings):
         keys = {str(key).lower(): value for key, value in block.items()} if isinstance(block, dict) else {}
         simulated = keys.get("simulated") in (True, "true", "True", "TRUE")
         return {**block, "speed": 1.0} if simulated and "speed" not in keys else block
-
-    @field_validator("version")
-    @classmethod
-    def _known(cls, version: int) -> int:
-        return require_version(version, CELL_VERSION)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

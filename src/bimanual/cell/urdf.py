@@ -109,7 +109,10 @@ def add_inertial(link: Element, mass: float, centre: ArrayLike, inertia: np.ndar
     inertial = SubElement(link, "inertial")
     SubElement(inertial, "origin", xyz=_text(centre))
     SubElement(inertial, "mass", value=str(mass))
-    moments = {f"i{'xyz'[row]}{'xyz'[column]}": _text(inertia[row, column]) for row, column in zip(*np.triu_indices(3), strict=True)}
+    moments = {
+        f"i{'xyz'[row]}{'xyz'[column]}": _text(inertia[row, column])
+        for row, column in zip(*np.triu_indices(3), strict=True)
+    }
     SubElement(inertial, "inertia", moments)
 
 
@@ -137,6 +140,10 @@ def add_solid(link: Element, role: str, pose: np.ndarray, kind: str, **size: Arr
     _origin(solid, pose)
     SubElement(SubElement(solid, "geometry"), kind, {name: _text(value) for name, value in size.items()})
     return solid
+
+
+def add_mesh(link: Element, pose: np.ndarray, filename: str) -> None:
+    add_solid(link, "collision", pose, "mesh").findall("geometry/mesh")[0].set("filename", filename)
 
 
 def _origin(element: Element, pose: np.ndarray) -> None:

@@ -5,9 +5,14 @@ import sys
 
 import tyro
 
-from bimanual.cli import cell, evaluate, offline, training
+from bimanual.cli import cell, evaluate, offline, task, training
 
-_EXTRAS = {"torch": "train", "rsl_rl": "train", "tensordict": "train", "tensorboard": "train", "warp": "warp", "mujoco_warp": "warp", "rclpy": "ros",}
+_EXTRAS = {
+    **dict.fromkeys(("torch", "rsl_rl", "tensordict", "tensorboard"), "train"),
+    **dict.fromkeys(("warp", "mujoco_warp"), "warp"),
+    **dict.fromkeys(("coacd", "fast_simplification", "networkx", "collada", "charset_normalizer"), "mesh"),
+    "rclpy": "ros",
+}
 _ROS_MODULES = ("_msgs", "_srvs", "_interfaces")
 
 
@@ -24,7 +29,7 @@ def main() -> None:
         "backend": training.backend,
         "score": offline.score,
         "replay": offline.replay,
-        "task": offline.task,
+        "task": task.task,
     }
     try:
         tyro.extras.subcommand_cli_from_dict(

@@ -1,6 +1,5 @@
 """Commands that need no ROS."""
 
-import json as jsonlib
 from pathlib import Path
 from typing import Literal
 
@@ -71,25 +70,3 @@ def replay(folder: Path, /, policy: str | None = None, json: bool = False) -> No
             f"Largest differences over {result.differences.steps} steps: "
             + ", ".join(f"{k} {v:.3g}" for k, v in gaps.items())
         )
-
-
-def task(action: Literal["list", "check"], file: str | None = None, /, json: bool = False) -> None:
-    """List the built-in tasks, or check a task file and summarise it.
-
-    Args:
-        action: What to do.
-        file: For `check`: a task file, or a built-in task's name.
-        json: Print the result as JSON.
-    """
-    from bimanual.files import InputError
-    from bimanual.tasks.summary import summarise
-    from bimanual.tasks.task import builtin_tasks, load_task
-
-    if (action == "check") != (file is not None):
-        raise InputError("Use `bimanual task list` or `bimanual task check FILE`.")
-    summaries = [summarise(load_task(name)) for name in ([file] if file else builtin_tasks())]
-    if json:
-        dumps = [summary.model_dump() for summary in summaries]
-        print(jsonlib.dumps(dumps[0] if file else {"tasks": dumps}, indent=1))
-    else:
-        print("\n".join(map(str, summaries)))

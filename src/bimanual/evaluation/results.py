@@ -1,13 +1,13 @@
 """What trials produce, and the summary of a run. These are the fields of `report.json`."""
 
 from collections import Counter
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, computed_field, field_validator
+from pydantic import BaseModel, computed_field
 
 from bimanual.control.messages import Fault
-from bimanual.files import require_version
+from bimanual.files import versions_up_to
 from bimanual.policies.bundle import Bundle
 from bimanual.tasks import metric
 from bimanual.tasks.objects import HingedObject
@@ -43,7 +43,7 @@ class Trial(BaseModel):
 class Run(BaseModel):
     """What was asked for. A resumed run must ask for the same."""
 
-    version: int = REPORT_VERSION
+    version: Annotated[int, versions_up_to(REPORT_VERSION)] = REPORT_VERSION
     task: str
     policy_digest: str
     simulated: bool
@@ -54,11 +54,6 @@ class Run(BaseModel):
     trials_requested: int
     idle_completion_rate: float
     tolerances: dict[str, float]
-
-    @field_validator("version")
-    @classmethod
-    def _known(cls, version: int) -> int:
-        return require_version(version, REPORT_VERSION)
 
 
 class Report(Run):
@@ -129,6 +124,6 @@ def describe_run(policy: Bundle, **fields: Any) -> Run:
         task=policy.manifest.task,
         policy_digest=policy.digest,
         idle_completion_rate=metric.idle_completion(policy.task, policy.control.rate_hz),
-        tolerances=dict(zip(metric.ERRORS, metric.tolerances(policy.task.item).tolist(), strict=True)),
+        tolerances=metric.named_tolerances(policy.task.item),
         **fields,
     )

@@ -40,7 +40,7 @@ class RunFolder:
         RunFolder.check_free(path)
         make_folder(path / POLICY)
         make_folder(path / "trials")
-        for name in bundle.FILES:
+        for name in policy.names:
             shutil.copyfile(policy.folder / name, path / POLICY / name)
         write_text(path / CELL, cell.model_dump_json(indent=1))
         write_text(path / REPORT, Report(**run.model_dump()).model_dump_json(indent=1))

@@ -25,7 +25,8 @@ VERDICT_COLOURS: dict[str, Colour] = {
 }
 _GOAL, _GHOST, _FUSED = (0.2, 0.6, 1.0, 1.0), (0.2, 0.6, 1.0, 0.3), (0.85, 0.6, 0.3, 0.9)
 _TARGET, _WHITE = (0.9, 0.3, 0.9, 1.0), (1.0, 1.0, 1.0, 1.0)
-_SOLIDS = {"box": Marker.CUBE, "cylinder": Marker.CYLINDER, "sphere": Marker.SPHERE}
+_SOLIDS = {"box": Marker.CUBE, "cylinder": Marker.CYLINDER, "sphere": Marker.SPHERE, "mesh": Marker.CUBE}
+"""A hull shows as its box: its triangles would have to be sent again with every move."""
 _EDGES = [corner for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1 for corner in pair]
 
 

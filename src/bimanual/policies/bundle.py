@@ -5,32 +5,30 @@ import io
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, field_validator
-from ruamel.yaml import YAML
 
 from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
-from bimanual.files import InputError, Settings, read_bytes, read_json, require_version, suggest, write_text
+from bimanual.files import InputError, Settings, read_bytes, read_json, suggest, versions_up_to, write_text
 from bimanual.policies.action import Control
 from bimanual.policies.observation import LAYOUT, SIZE
 from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
-from bimanual.tasks.task import Task, load_task
+from bimanual.tasks.task import TASK, TRAJECTORY, Task, load_task
 
 BUNDLE_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")
-FILES = "manifest.json", "student.onnx", "plan.npz", "task.yaml", "object.urdf"
-MANIFEST, NETWORK, PLAN, TASK, OBJECT = FILES
+MANIFEST, NETWORK, PLAN = "manifest.json", "student.onnx", "plan.npz"
 _MAX_FILE_BYTES = 200_000_000
 _RETRAIN = "Restore the file, or train the bundle again with `bimanual train`."
 
 
 class Manifest(Settings):
-    version: int
+    version: Annotated[int, versions_up_to(BUNDLE_VERSION)]
     task: str
     control: Control
     joints: tuple[str, ...]
@@ -42,11 +40,6 @@ class Manifest(Settings):
     pose_rate_hz: tuple[float, float]
     """The lowest and highest rate of object poses that it was trained for."""
     training: dict[str, Any]
-
-    @field_validator("version")
-    @classmethod
-    def _known(cls, version: int) -> int:
-        return require_version(version, BUNDLE_VERSION)
 
     @field_validator("joints", "motors", "observation")
     @classmethod
@@ -82,6 +75,8 @@ class Bundle:
     task: Task
     plan: Plan
     model: bytes
+    names: tuple[str, ...]
+    """Of its files."""
     digest: str
     """Of every file, so that two machines can tell whether they hold the same bundle."""
 
@@ -118,10 +113,11 @@ def load_bundle(policy: str | Path) -> Bundle:
             f"policy '{policy}' is no built-in and no folder with a {MANIFEST}. {suggest(str(policy), shipped)}"
         )
     manifest, task = read_json(folder / MANIFEST, Manifest), load_task(folder / TASK)
-    files = {name: read_bytes(folder / name, _MAX_FILE_BYTES) for name in FILES}
+    names = MANIFEST, NETWORK, PLAN, TASK, *task.item.files, *[TRAJECTORY] * task.dense
+    files = {name: read_bytes(folder / name, _MAX_FILE_BYTES) for name in names}
     plan = read_plan(folder / PLAN, task, manifest.control)
     digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:16]
-    return Bundle(folder, manifest, task, plan, files[NETWORK], digest)
+    return Bundle(folder, manifest, task, plan, files[NETWORK], names, digest)
 
 
 def read_plan(path: Path, task: Task, control: Control) -> Plan:
@@ -132,7 +128,7 @@ def read_plan(path: Path, task: Task, control: Control) -> Plan:
         raise InputError(f"{path}: not a plan ({error}). {_RETRAIN}") from None
     goal = task.goal(control.rate_hz)
     if plan.goal.shape != goal.shape or not np.allclose(plan.goal, goal, atol=1e-6):
-        raise InputError(f"{path}: goal was made for other keyposes or another rate_hz than the bundle's. {_RETRAIN}")
+        raise InputError(f"{path}: goal was made for another motion or rate_hz than the bundle's. {_RETRAIN}")
     for name, values, width in (("wrists", plan.wrists, 7), ("hands", plan.hands, 20)):
         if values.shape != (len(goal), 2, width) or not np.isfinite(values).all():
             raise InputError(f"{path}: {name} should be {len(goal)} x 2 x {width} finite numbers. {_RETRAIN}")
@@ -147,9 +143,6 @@ def plan_bytes(plan: Plan) -> bytes:
 
 def save_bundle(folder: Path, manifest: Manifest, task: Task, plan: Plan, model: bytes) -> None:
     """The manifest is written last, so a folder that has one is whole."""
-    for name, content in ((NETWORK, model), (PLAN, plan_bytes(plan)), (OBJECT, task.item.urdf)):
+    for name, content in ((NETWORK, model), (PLAN, plan_bytes(plan)), *task.files.items()):
         (folder / name).write_bytes(content)
-    yaml = YAML(typ="safe")
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump(task.file.model_dump(mode="json", exclude_none=True) | {"object": OBJECT}, folder / TASK)
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))

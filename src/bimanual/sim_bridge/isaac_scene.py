@@ -27,7 +27,7 @@ def write_scene(folder: Path, cell: Cell, item: HingedObject, model: mujoco.MjMo
     """Write the three URDFs, and return the rest of the worker's arguments."""
     for side in SIDES:
         (folder / f"{side}.urdf").write_text(urdf.describe_side(cell, side), encoding="utf-8")
-    (folder / "object.urdf").write_text(_object_urdf(item, model), encoding="utf-8")
+    (folder / "object.urdf").write_text(_object_urdf(folder, item, model), encoding="utf-8")
     filters: dict[str, int] = {}
     for bit, pair in enumerate(model.exclude_signature.tolist()):
         for body in (model.body(number).name for number in divmod(pair, 1 << 16)):
@@ -79,14 +79,19 @@ def frictions(model: mujoco.MjModel, fields: dict[str, np.ndarray], boxes: int) 
     return np.column_stack([2 * grip - own] * len(SIDES) + [own] + [2 * support - own] * boxes)
 
 
-def _object_urdf(item: HingedObject, model: mujoco.MjModel) -> str:
-    """Not the user's file: this has the origin and the inertias that the scene gave the object."""
+def _object_urdf(folder: Path, item: HingedObject, model: mujoco.MjModel) -> str:
+    """Not the user's file: this has the scene's origin and inertias. Hulls go in `folder`."""
     robot = Element("robot", name="object")
     for name, part in zip(PARTS, item.parts, strict=True):
         body, link = model.body(name), SubElement(robot, "link", name=name)
         axes = geometry.to_matrix(body.iquat)
         urdf.add_inertial(link, body.mass[0], body.ipos, axes * body.inertia @ axes.T)
-        for shape in part.shapes:
+        for index, shape in enumerate(part.shapes):
+            if shape.hull:
+                filename = f"{name}_{index}.obj"
+                (folder / filename).write_text(shape.hull.obj(), encoding="utf-8")
+                urdf.add_mesh(link, shape.pose, filename)
+                continue
             half = shape.half_size
             size = {"box": {"size": 2 * half}, "cylinder": {"radius": half[:1], "length": 2 * half[2:]}}
             urdf.add_solid(link, "collision", shape.pose, shape.kind, **size.get(shape.kind, {"radius": half[:1]}))

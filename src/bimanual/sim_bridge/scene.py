@@ -6,6 +6,7 @@ import numpy as np
 from bimanual.cell import robots
 from bimanual.cell.config import Cell
 from bimanual.cell.model import robot_spec
+from bimanual.tasks.geoms import add_mesh, add_shape
 from bimanual.tasks.objects import HingedObject, Part
 
 GRIP_FRICTION, SUPPORT_FRICTION = 1.0, 0.5
@@ -24,6 +25,7 @@ HIDDEN_GROUP = 4
 _ARM_ARMATURE, _WRIST_ARMATURE, _FINGER_ARMATURE = 2.0, 0.005, 0.001
 _WRIST_DAMPING, _FINGER_DAMPING = 0.5, 0.05
 _SOLREF, _SOLIMP = (0.012, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
+_OBJECT_COLOUR = (0.85, 0.6, 0.3, 1)
 _OBJ, _SENSOR = mujoco.mjtObj, mujoco.mjtSensor
 
 
@@ -91,17 +93,18 @@ def _add_object(spec: mujoco.MjSpec, item: HingedObject) -> None:
     hinge = top.add_joint(name="hinge", axis=item.hinge_axis, range=item.hinge_limits, frictionloss=item.hinge_friction)
     hinge.damping[0], hinge.solref_limit, hinge.solimp_limit = item.hinge_damping, _SOLREF, _SOLIMP
     for body, part in zip((bottom, top), item.parts, strict=True):
-        _add_shapes(body, part)
+        _add_shapes(spec, body, part)
 
 
-def _add_shapes(body: mujoco.MjsBody, part: Part) -> None:
-    fill = {"box": 8.0, "cylinder": 2 * np.pi, "sphere": 4 * np.pi / 3}
-    density = part.mass / sum(fill[shape.kind] * shape.half_size.prod() for shape in part.shapes)
+def _add_shapes(spec: mujoco.MjSpec, body: mujoco.MjsBody, part: Part) -> None:
+    density = part.mass / sum(shape.volume for shape in part.shapes)
     for index, shape in enumerate(part.shapes):
-        geom = body.add_geom(name=f"{body.name}.{index}", pos=shape.pose[:3], quat=shape.pose[3:], density=density)
-        geom.type = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}")
-        geom.size = shape.half_size[[0, 2, 1]] if shape.kind == "cylinder" else shape.half_size
-        geom.priority, geom.friction[0], geom.rgba = 1, GRIP_FRICTION, (0.85, 0.6, 0.3, 1)
+        geom = add_shape(spec, body, f"{body.name}.{index}", shape)
+        geom.density, geom.group = density, HIDDEN_GROUP if shape.hull else 0
+        geom.priority, geom.friction[0], geom.rgba = 1, GRIP_FRICTION, _OBJECT_COLOUR
+    if part.surface:
+        seen = add_mesh(spec, body, f"{body.name}.surface", part.surface)
+        seen.density, seen.contype, seen.conaffinity, seen.rgba = 0, 0, 0, _OBJECT_COLOUR
 
 
 def _add_sensors(spec: mujoco.MjSpec) -> None:

@@ -79,8 +79,14 @@ class VariedModel:
         self._volumes = np.concatenate([model.body_bvhadr[p] + np.arange(model.body_bvhnum[p]) for p in self._parts])
         self._joints = joint_columns(model).ravel()
 
+    def object_scale(self, v: Variation) -> np.ndarray:
+        """All worlds share one copy of a mesh, so an object that has meshes keeps its size."""
+        meshed = (self._model.geom_type[self._geoms] == mujoco.mjtGeom.mjGEOM_MESH).any()
+        return np.ones_like(v.object_scale) if meshed else v.object_scale
+
     def fields(self, v: Variation) -> dict[str, np.ndarray]:
         """Whole fields of the model by name, with a leading axis of worlds."""
+        v = v._replace(object_scale=self.object_scale(v))
         model, parts, joints, count = self._model, self._parts, self._joints, len(v.gravity)
         robots, servos = slice(1, parts[0]), slice(None)
         stiffness, damping = (gains.reshape(count, -1) for gains in (v.stiffness, v.damping))

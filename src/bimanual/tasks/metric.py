@@ -17,6 +17,10 @@ def tolerances(item: HingedObject) -> np.ndarray:
     return np.array([0.05, 0.025 / item.longest_dimension, 0.5])
 
 
+def named_tolerances(item: HingedObject) -> dict[str, float]:
+    return dict(zip(ERRORS, tolerances(item).tolist(), strict=True))
+
+
 def errors(state: Array, goal: Array) -> Array:
     """Position, rotation and hinge error between object states."""
     angle = norm(geometry.turn(state[..., 3:7], goal[..., 3:7]))

@@ -4,12 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bimanual.arrays import join
 from bimanual.tasks.metric import errors
 from bimanual.tasks.task import Task
 
 BOTTOM, TOP = 0, 1
 MIN_PAUSE_S = 0.6
 """The least time in which the hands can take a new hold."""
+_EXACT = np.full(3, 1e-6)
+_STILL_SPEEDS, _STILL_OFFSETS = np.array([0.015, 0.08, 0.12]), np.array([0.01, 0.05, 0.1])
+"""Of position, rotation and hinge. In a captured motion, less than this is noise."""
+_RATE_HZ, _BLUR_S = 30.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,12 @@ class Stage:
 def stages(task: Task) -> list[Stage]:
     """The hands let go only in a pause that is long enough, with the object set down and the hinge at rest."""
     found: list[Stage] = []
-    moved = errors(task.states[:-1], task.states[1:]) > 1e-6
-    for start, end, state, (slides, turns, swings) in zip(task.times, task.times[1:], task.states, moved, strict=False):
-        upright = np.abs(state[4:6]).max() < 1e-6
-        carries = bool(slides or turns or state[2] > 1e-6 or not upright)
-        swings = bool(swings or abs(state[7] - task.item.rest[7]) > 1e-6)
+    times, states, moved = _captured_steps(task) if task.dense else _exact_steps(task)
+    height, tilt, opening = _STILL_OFFSETS if task.dense else _EXACT
+    for start, end, state, (slides, turns, swings) in zip(times, times[1:], states, moved, strict=False):
+        upright = 2 * np.abs(state[4:6]).max() < tilt
+        carries = bool(slides or turns or state[2] > height or not upright)
+        swings = bool(swings or abs(state[7] - task.item.rest[7]) > opening)
         if not (carries or swings):
             continue
         last = found[-1] if found else None
@@ -41,3 +47,23 @@ def stages(task: Task) -> list[Stage]:
         else:
             found.append(Stage(float(start), float(end), carries, swings))
     return found
+
+
+def _exact_steps(task: Task) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Times, states, and whether position, rotation and hinge change from each to the next."""
+    return task.times, task.states, errors(task.states[:-1], task.states[1:]) > _EXACT
+
+
+def _captured_steps(task: Task) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same, of the motion without its noise."""
+    times = np.linspace(0, task.duration, round(task.duration * _RATE_HZ) + 1)
+    offsets = np.linspace(-3, 3, 37)
+    near, weights = task.goal_at(times[:, None] + _BLUR_S * offsets), np.exp(-(offsets**2) / 2)
+    mean = weights @ near / weights.sum()  # a trajectory's quaternions never change sign
+    states = join(mean[:, :3], mean[:, 3:7] / np.linalg.norm(mean[:, 3:7], axis=1, keepdims=True), mean[:, 7:])
+    moved = errors(states[:-1], states[1:]) / np.diff(times)[:, None] > _STILL_SPEEDS
+    for kind, fast in enumerate(moved.T):
+        # A creep is too slow to tell from noise, but it gets somewhere.
+        for first, last in np.flatnonzero(np.diff([True, *fast, True])).reshape(-1, 2):
+            fast[first:last] = errors(states[first], states[last])[kind] > 2 * _STILL_OFFSETS[kind]
+    return times.round(2), states, moved

@@ -37,6 +37,6 @@ def summarise(task: Task) -> Summary:
         lift_m=task.states[:, 2].max(),
         hinge_travel_deg=round(np.degrees(np.ptp(task.states[:, 7])), 6),
         stages=[f"{kinds[stage.carries, stage.swings]} {stage.start:g}-{stage.end:g} s" for stage in stages(task)],
-        tolerances=dict(zip(metric.ERRORS, metric.tolerances(task.item).tolist(), strict=True)),
+        tolerances=metric.named_tolerances(task.item),
         idle_completion_rate=metric.idle_completion(task, 30.0),
     )

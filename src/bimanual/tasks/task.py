@@ -1,21 +1,26 @@
-"""The task file: an object, and the keyposes that it should pass through."""
+"""The task file: an object, and the keyposes or the dense trajectory that it should follow."""
 
+import hashlib
+import io
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
+from ruamel.yaml import YAML
 
 from bimanual import geometry
 from bimanual.cell.config import Metres
 from bimanual.cell.robots import Vector
-from bimanual.files import InputError, Settings, read_yaml, require_version, suggest
-from bimanual.tasks.objects import HingedObject, load_object
+from bimanual.files import InputError, Settings, read_yaml, suggest, versions_up_to
+from bimanual.tasks.object_file import load_object
+from bimanual.tasks.objects import URDF, HingedObject
+from bimanual.tasks.trajectory import MAX_DURATION_S, MAX_TRAVEL_M, MIN_DURATION_S, Trajectory, Up, read_trajectory
 
 TASK_VERSION = 1
-MAX_DURATION_S = 300.0
-MAX_TRAVEL_M = 1.0
+TASK, TRAJECTORY = "task.yaml", "trajectory.csv"
 BUILTIN = Path(__file__).with_name("builtin")
 
 
@@ -29,14 +34,27 @@ class Keypose(Settings):
 
 
 class TaskFile(Settings):
-    version: int = TASK_VERSION
+    version: Annotated[int, versions_up_to(TASK_VERSION)] = TASK_VERSION
     object: str
-    keyposes: tuple[Keypose, ...] = Field(min_length=1)
+    keyposes: tuple[Keypose, ...] = Field(default=(), min_length=1)
+    trajectory: str = ""
+    """The path of a CSV file, in place of keyposes."""
+    up: Up = "z"
+    """Which axis of the trajectory's tracked frame points up at rest."""
 
-    @field_validator("version")
-    @classmethod
-    def _known(cls, version: int) -> int:
-        return require_version(version, TASK_VERSION)
+    @model_validator(mode="after")
+    def _one_motion(self) -> Self:
+        if bool(self.keyposes) == bool(self.trajectory):
+            raise ValueError("give either keyposes or trajectory, the path of a CSV file.")
+        if self.keyposes and self.up != "z":
+            raise ValueError("up is for a trajectory. In keyposes z is up; remove the line.")
+        return self
+
+    def yaml(self) -> str:
+        text, yaml = io.StringIO(), YAML(typ="safe")
+        yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+        yaml.dump({"version": self.version} | self.model_dump(mode="json", exclude_defaults=True), text)
+        return text.getvalue()
 
     @field_validator("keyposes")
     @classmethod
@@ -44,7 +62,7 @@ class TaskFile(Settings):
         for index, (before, after) in enumerate(pairwise(keyposes), start=1):
             if after.t <= before.t:
                 raise ValueError(f"[{index}].t is {after.t}, not later than {before.t}. List keyposes in time order.")
-        if keyposes[-1].t < 1:
+        if keyposes[-1].t < MIN_DURATION_S:
             raise ValueError(f"the last t is {keyposes[-1].t}. A task lasts at least 1 s; times are in seconds.")
         return keyposes
 
@@ -55,15 +73,34 @@ class Task:
     item: HingedObject
     file: TaskFile
     times: np.ndarray
-    """Of the keyposes, from 0."""
+    """Of the keyposes or the trajectory's rows, from 0."""
     states: np.ndarray
+    wrists: np.ndarray | None = None
+    """A person's, at `times`, if they were captured: (frames, 2, 7), with the axes of the robots' wrists."""
+
+    @property
+    def dense(self) -> bool:
+        """Whether it was captured, and so has noise."""
+        return not self.file.keyposes
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """By name, a folder from which this task loads, wherever it is and without mesh tools."""
+        motion = {TRAJECTORY: Trajectory(self.times, self.states, self.wrists).csv().encode()} if self.dense else {}
+        file = self.file.model_copy(update={"object": URDF, "trajectory": TRAJECTORY * self.dense, "up": "z"})
+        return {TASK: file.yaml().encode()} | self.item.files | motion
+
+    @property
+    def digest(self) -> str:
+        """Of the object, its meshes and the motion, whatever their files were called."""
+        return hashlib.sha256(b"".join(self.files.values())).hexdigest()[:16]
 
     @property
     def duration(self) -> float:
         return float(self.times[-1])
 
     def goal_at(self, times: np.ndarray) -> np.ndarray:
-        """Object states, linear between keyposes with slerp for rotations."""
+        """Object states, linear between `times` with slerp for rotations."""
         place = np.interp(times, self.times, np.arange(len(self.times)))
         index = np.minimum(place.astype(int), len(self.times) - 2)
         return geometry.interpolate(self.states[index], self.states[index + 1], (place - index)[..., None])
@@ -84,8 +121,16 @@ def load_task(name: str | Path) -> Task:
         raise InputError(f"'{name}' is neither a file nor a built-in task. {suggest(str(name), builtin_tasks())}")
     file = read_yaml(path, TaskFile)
     item = load_object(_find_object(file.object, path))
+    if file.trajectory:
+        motion = read_trajectory(path.parent / Path(file.trajectory).expanduser(), item, file.up)
+    else:
+        motion = _through_keyposes(file.keyposes, item, path)
+    return Task(path.stem, item, file, motion.times, motion.states, motion.wrists)
+
+
+def _through_keyposes(keyposes: tuple[Keypose, ...], item: HingedObject, path: Path) -> Trajectory:
     times, states, rpy_deg = [0.0], [item.rest], np.zeros(3)
-    for index, keypose in enumerate(file.keyposes):
+    for index, keypose in enumerate(keyposes):
         state = states[-1].copy()
         if keypose.position is not None:
             state[:3] = keypose.position
@@ -103,7 +148,7 @@ def load_task(name: str | Path) -> Task:
         if keypose.t > 0:
             times.append(keypose.t)
             states.append(state)
-    return Task(path.stem, item, file, np.array(times), np.array(states))
+    return Trajectory(np.array(times), np.array(states))
 
 
 def _find_object(name: str, task_path: Path) -> Path:

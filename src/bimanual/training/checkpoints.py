@@ -18,8 +18,7 @@ CHECKPOINTS = "checkpoints"
 def claimed(out: Path, problem: Problem) -> Iterator[Path]:
     """The folder, if `out` is new or holds an unfinished run of this very problem. It goes once the block succeeds."""
     job = {
-        "task": problem.task.file.model_dump(mode="json", exclude={"object"}),
-        "object": problem.task.item.urdf.hex(),
+        "task": problem.task.digest,
         "cell": problem.cell.model_dump(mode="json"),
         "backend": problem.simulator.name,
         "settings": problem.settings.model_dump(mode="json"),

@@ -1,0 +1,151 @@
+"""Turns an ARCTIC clip into a task: the object stands on the support, and the robots stand where the person did."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import numpy as np
+from scipy.spatial import ConvexHull
+from trimesh.bounds import oriented_bounds_2D
+
+from bimanual import geometry
+from bimanual.arrays import join, norm
+from bimanual.cell import urdf
+from bimanual.files import InputError, make_folder, write_text
+from bimanual.tasks.arctic_files import HINGE_AXIS, RATE_HZ, Clip, read_clip
+from bimanual.tasks.task import TaskFile
+from bimanual.tasks.trajectory import MAX_DURATION_S, MIN_DURATION_S, Trajectory
+
+KINDS = {
+    "box": (0.35, 0.15, False),
+    "capsulemachine": (0.9, 0.05, True),
+    "espressomachine": (0.7, 0.04, True),
+    "ketchup": (0.25, 0.01, True),
+    "laptop": (0.7, 0.3, True),
+    "microwave": (0.8, 0.15, False),
+    "mixer": (0.4, 0.15, True),
+    "notebook": (0.25, 0.1, False),
+    "phone": (0.07, 0.04, True),
+    "scissors": (0.04, 0.04, True),
+    "waffleiron": (0.6, 0.3, False),
+}
+"""The masses of the bottom and the top in kg, and whether the hinge holds the top up. Estimates: ARCTIC gives none."""
+_GLITCH_RAD, _GLITCH_FRAMES = 0.15, 2
+_LEVEL_RAD, _SQUARE_RAD, _SHUT_RAD = np.radians([5, 15, 5])
+_LIFTED_M = 0.02
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+def import_clip(root: Path, sequence: str, out: Path, start: int, end: int | None) -> list[Path]:
+    """Write frames `start` to `end`, both included, as the task file `out`. Returns every file written."""
+    if out.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"--out is {out}. Give the task file's name, ending in .yaml.")
+    ends = ".csv", ".urdf", "_bottom.obj", "_top.obj"
+    paths = motion_file, object_file, *mesh_files = [out.with_name(out.stem + ending) for ending in ends]
+    for path in filter(Path.exists, [out, *paths]):
+        raise InputError(f"{path} exists, and the import would overwrite it. Choose another --out.")
+    clip = read_clip(root, sequence)
+    if clip.kind not in KINDS:
+        raise InputError(f"{sequence}: '{clip.kind}' is none of ARCTIC's objects: {', '.join(KINDS)}.")
+    frames = _frames(clip, sequence, start, end)
+    states, wrists = _repaired(clip.states), np.stack([_repaired(side) for side in clip.wrists.swapaxes(0, 1)], axis=1)
+    first = states[start]
+    if (lift := _points(clip, first)[:, 2].min() - _points(clip, states[0])[:, 2].min()) > _LIFTED_M:
+        raise InputError(f"{sequence}: in frame {start} the object is {100 * lift:.0f} cm up. Give a --start at rest.")
+    resting = join(_levelled(clip, first), first[7:])
+    capture_from_world = _world(clip, resting, states[:, :3], wrists)
+    world_from_capture = geometry.invert(capture_from_world)
+    moves = geometry.compose(states[frames], geometry.compose(geometry.invert(first), capture_from_world))
+    angles = states[:, 7] - first[7]
+    # Noise under a shut lid's angle would otherwise become room for the lid to sink into.
+    limits = float(angles.min()) if angles.min() < -_SHUT_RAD else 0.0, float(max(angles.max(), _SHUT_RAD))
+    motion = Trajectory(
+        np.arange(len(moves)) / RATE_HZ,
+        join(geometry.compose(world_from_capture, moves), angles[frames, None].clip(*limits)),
+        geometry.compose(world_from_capture, wrists[frames]),
+    )
+    placed = join(geometry.compose(world_from_capture, resting), first[7:])
+    task = TaskFile(object=object_file.name, trajectory=motion_file.name)
+    texts = motion.csv(), _urdf(clip, placed, limits, mesh_files), clip.bottom.obj(), clip.top.obj()
+    heading = f"# From ARCTIC's {sequence}, frames {frames[0]} to {frames[-1]}. ARCTIC's licence covers these files.\n"
+    make_folder(out.parent)
+    try:
+        for path, text in zip([*paths, out], [*texts, heading + task.yaml()], strict=True):
+            write_text(path, text)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another --out.") from None
+    return [out, *paths]
+
+
+def _frames(clip: Clip, sequence: str, start: int, end: int | None) -> range:
+    last = len(clip.states) - 1
+    end = last if end is None else end
+    if start < 0 or end > last or not MIN_DURATION_S <= (end - start) / RATE_HZ <= MAX_DURATION_S:
+        raise InputError(
+            f"{sequence} has frames 0 to {last}, and --start and --end are {start} and {end}. Give frames within "
+            f"those, {MIN_DURATION_S * RATE_HZ:.0f} to {MAX_DURATION_S * RATE_HZ:.0f} apart."
+        )
+    return range(start, end + 1)
+
+
+def _repaired(frames: np.ndarray) -> np.ndarray:
+    """A frame whose rotation is far from its neighbours' median is replaced by a blend of the good ones around it."""
+    numbers = np.arange(len(frames))
+    near = frames[(numbers[:, None] + np.arange(-_GLITCH_FRAMES, _GLITCH_FRAMES + 1)).clip(0, numbers[-1]), 3:7]
+    offsets = np.median(geometry.turn(frames[:, None, 3:7], near), axis=1)
+    good = np.flatnonzero(np.linalg.norm(offsets, axis=1) < _GLITCH_RAD)
+    place = np.interp(numbers, good, np.arange(len(good)))
+    before, after = frames[good[np.floor(place).astype(int)]], frames[good[np.ceil(place).astype(int)]]
+    return geometry.interpolate(before, after, place[:, None] % 1)
+
+
+def _top_pose(state: np.ndarray) -> np.ndarray:
+    return geometry.compose(state, join(np.zeros(3), geometry.from_rotvec(state[7] * HINGE_AXIS)))
+
+
+def _points(clip: Clip, state: np.ndarray) -> np.ndarray:
+    return np.concatenate([clip.bottom.moved(state).vertices, clip.top.moved(_top_pose(state)).vertices])
+
+
+def _levelled(clip: Clip, state: np.ndarray) -> np.ndarray:
+    """The pose in which the object lies flat on the face under its middle. The captured one is a degree or so off."""
+    points = _points(clip, state)
+    middle, planes = points.mean(0), ConvexHull(points).equations
+    normal = planes[np.argmin(planes[:, 2] / -(planes[:, :3] @ middle + planes[:, 3])), :3]
+    tilt = np.cross(_UP, normal) if np.arccos(-normal[2].clip(-1, 1)) < _LEVEL_RAD else np.zeros(3)
+    turn = geometry.from_rotvec(tilt)
+    return geometry.compose(join(middle - geometry.rotate(turn, middle), turn), state)
+
+
+def _world(clip: Clip, resting: np.ndarray, positions: np.ndarray, wrists: np.ndarray) -> np.ndarray:
+    """The task's world in ARCTIC's. ARCTIC's hands are all that it says of the person here, so they give the facing."""
+    right, left = wrists[..., :3].mean(0)
+    cues = np.array([np.cross(left - right, _UP), positions.mean(0) - (left + right) / 2])[:, :2]
+    x, y = (cues / np.maximum(norm(cues), 0.1)).sum(0)
+    yaw = np.arctan2(y, x)
+    # Holds and tolerances use the box around the object, which is tight only if the object stands square.
+    bottom = clip.bottom.moved(resting).vertices
+    square = oriented_bounds_2D(bottom[:, :2])[0]
+    askew = (np.arctan2(square[0, 1], square[0, 0]) - yaw + np.pi / 4) % (np.pi / 2) - np.pi / 4
+    facing = geometry.pose_of((0, 0, 0), (0, 0, yaw + askew * (abs(askew) < _SQUARE_RAD)))
+    own = geometry.transform(geometry.invert(facing), bottom)
+    origin = np.append((own.min(0) + own.max(0))[:2] / 2, own[:, 2].min())
+    return geometry.compose(facing, geometry.pose_of(origin))
+
+
+def _urdf(clip: Clip, state: np.ndarray, limits: tuple[float, float], mesh_files: list[Path]) -> str:
+    """Both links have the world's axes at rest. The meshes stay as ARCTIC has them, so clips share their hulls."""
+    *masses, holds = KINDS[clip.kind]
+    robot, hinge = Element("robot", name=clip.kind), geometry.pose_of(state[:3])
+    poses = state[:7], geometry.compose(geometry.invert(hinge), _top_pose(state))
+    for name, mass, pose, file in zip(("bottom", "top"), masses, poses, mesh_files, strict=True):
+        link = SubElement(robot, "link", name=name)
+        SubElement(SubElement(link, "inertial"), "mass", value=str(mass))
+        urdf.add_mesh(link, pose, file.name)
+    joint = urdf.add_joint(robot, "hinge", "bottom", "top", hinge, "revolute")
+    urdf.add_axis(joint, geometry.rotate(state[3:7], HINGE_AXIS), limits, effort=0, speed=0)
+    middle = (clip.top.vertices.min(0) + clip.top.vertices.max(0)) / 2
+    own_weight = masses[1] * 9.81 * np.linalg.norm(np.cross(middle, HINGE_AXIS))
+    friction = max(0.002, own_weight * (1.5 if holds else 0.03))
+    SubElement(joint, "dynamics", damping=f"{0.03 * max(own_weight, friction):.3g}", friction=f"{friction:.3g}")
+    indent(robot)
+    return tostring(robot, encoding="unicode") + "\n"
