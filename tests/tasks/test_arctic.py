@@ -15,6 +15,7 @@ from tests.rig.harness import bimanual_json
 
 SEQUENCE, FRAMES = "s01/box_use_01", np.arange(150)
 LIFT, YAW, HINGE = (np.interp(FRAMES, [at, at + 30], [0, by]) for at, by in ((40, 0.1), (70, 0.8), (100, 1.0)))
+YAW[110:122] += 0.15 * (1 - np.cos(np.arange(12) * np.pi / 3))  # a brisk shake, which is no glitch
 ROOM, TABLE = Rotation.from_euler("z", 2.0), np.array([0.3, -0.2, 1.0])
 LYING = Rotation.from_matrix([[-1, 0, 0], [0, 0, -1], [0, -1, 0]])
 """The template in our world: its hinge, -z, along y."""
@@ -32,14 +33,14 @@ def root(tmp_path):
     templates, clips = tmp_path / "arctic/meta/object_vtemplates/box", tmp_path / "arctic/raw_seqs/s01"
     templates.mkdir(parents=True)
     clips.mkdir(parents=True)
-    for name, low, high in (("bottom", 0, 0.06), ("top", 0.06, 0.08)):
-        block = trimesh.creation.box(bounds=[[-0.1, -0.15, low], [0.1, 0.15, high]])
-        trimesh.Trimesh(LYING.inv().apply(block.vertices - HINGE_AT) * 1000, block.faces).export(
-            templates / f"{name}.obj"
-        )
+    blocks = [trimesh.creation.box(bounds=[[-0.1, -0.15, z[0]], [0.1, 0.15, z[1]]]) for z in ((0.06, 0.08), (0, 0.06))]
+    box = trimesh.util.concatenate(blocks)
+    box.vertices = LYING.inv().apply(box.vertices - HINGE_AT) * 1000
+    box.export(templates / "mesh.obj")
+    (templates / "parts.json").write_text(str([0] * 8 + [1] * 8))
     turn = Rotation.from_rotvec(upright(YAW))
     rotvecs = (ROOM * turn * LYING).as_rotvec()
-    rotvecs[85] += 0.5
+    rotvecs[85] = (Rotation.from_rotvec([0.37, 0, 0]) * Rotation.from_rotvec(rotvecs[85])).as_rotvec()
     positions = TABLE + ROOM.apply(turn.apply(HINGE_AT) + upright(LIFT))
     np.save(clips / "box_use_01.object.npy", np.column_stack([HINGE, rotvecs, 1000 * positions]).astype(np.float32))
     hands = {}

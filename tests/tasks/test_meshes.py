@@ -8,12 +8,13 @@ import pytest
 import trimesh
 from numpy.testing import assert_allclose, assert_array_equal
 
+from bimanual import geometry
 from bimanual.cell.model import joint_columns
 from bimanual.files import InputError
 from bimanual.policies.bundle import load_bundle, save_bundle
 from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.isaac_scene import write_scene
-from bimanual.sim_bridge.scene import build_scene
+from bimanual.sim_bridge.scene import HIDDEN_GROUP, build_scene
 from bimanual.sim_bridge.variation import Variation, VariedModel
 from bimanual.tasks import decomposition, meshes
 from bimanual.tasks.object_file import load_object
@@ -122,7 +123,7 @@ def test_a_fine_mesh_gets_a_light_surface_and_a_small_hull_up_to_the_limit(tmp_p
         load_object(path)
 
 
-def test_a_concave_mesh_is_cut_once_and_keeps_its_hollow(tmp_path, cache, monkeypatch, cell):
+def test_a_concave_mesh_is_cut_once_and_keeps_its_hollow(tmp_path, cache, monkeypatch):
     path = written(tmp_path, channel())
     item = load_object(path)
     assert 3 <= len(item.bottom.shapes) <= decomposition.MAX_HULLS
@@ -150,6 +151,16 @@ def test_a_mesh_object_rests_in_the_scene_and_is_never_rescaled(tmp_path, cell):
     write_scene(tmp_path, cell, item, model)
     hull = trimesh.load_mesh(tmp_path / parse(tmp_path / "object.urdf").find(".//mesh").get("filename"))
     assert hull.volume == pytest.approx(BRICK.volume, rel=1e-4)
+
+
+def test_cameras_see_the_true_surface_and_not_the_hull(tmp_path, cell):
+    item = load_object(written(tmp_path, trimesh.creation.icosphere(3, 0.05)))
+    model, rng = build_scene(cell, item, 1.0), np.random.default_rng(0)
+    data, visible = mujoco.MjData(model), (np.arange(mujoco.mjNGROUP) != HIDDEN_GROUP).astype(np.uint8)
+    mujoco.mj_kinematics(model, data)
+    for outward in geometry.rotate(geometry.from_rpy(rng.uniform(0, 6, (10, 1)) * [0, 0, 1]), np.eye(3)[0]):
+        distance = mujoco.mj_ray(model, data, [0, 0, 0.05] + 0.06 * outward, -outward, visible, True, -1, None)
+        assert distance == pytest.approx(0.01, abs=3e-4)
 
 
 def test_a_bundle_holds_its_meshes_and_its_trajectory_and_loads_without_mesh_tools(tmp_path, bundle):

@@ -75,7 +75,9 @@ def test_a_capture_with_y_up_is_stood_upright(tmp_path):
 
 
 def test_wrists_move_into_the_world_with_the_object(tmp_path):
-    wrists = geometry.compose(STATES[:, None], geometry.pose_of([[-0.1, -0.2, 0.1], [-0.1, 0.2, 0.1]], [[0.3, 1, 0]] * 2))
+    wrists = geometry.compose(
+        STATES[:, None], geometry.pose_of([[-0.1, -0.2, 0.1], [-0.1, 0.2, 0.1]], [[0.3, 1, 0]] * 2)
+    )
     names = [f"{side}_{name}" for side in ("right", "left") for name in HEADER.split(",")[1:8]]
     values = np.column_stack([CAPTURED, geometry.compose(LAB, wrists).reshape(33, -1)])
     assert_allclose(task_from(tmp_path, text_of(",".join([HEADER, *names]), values=values)).wrists, wrists, atol=1e-7)

@@ -103,6 +103,7 @@ def _add_shapes(spec: mujoco.MjSpec, body: mujoco.MjsBody, part: Part) -> None:
         geom.density, geom.group = density, HIDDEN_GROUP if shape.hull else 0
         geom.priority, geom.friction[0], geom.rgba = 1, GRIP_FRICTION, _OBJECT_COLOUR
     if part.surface:
+        spec.compiler.discardvisual = False  # a URDF's default drops all that does not collide
         seen = add_mesh(spec, body, f"{body.name}.surface", part.surface)
         seen.density, seen.contype, seen.conaffinity, seen.rgba = 0, 0, 0, _OBJECT_COLOUR
 

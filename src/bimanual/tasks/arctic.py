@@ -12,6 +12,7 @@ from bimanual.arrays import join, norm
 from bimanual.cell import urdf
 from bimanual.files import InputError, make_folder, write_text
 from bimanual.tasks.arctic_files import HINGE_AXIS, RATE_HZ, Clip, read_clip
+from bimanual.tasks.metric import RESET_YAW_RAD
 from bimanual.tasks.task import TaskFile
 from bimanual.tasks.trajectory import MAX_DURATION_S, MIN_DURATION_S, Trajectory
 
@@ -30,7 +31,9 @@ KINDS = {
 }
 """The masses of the bottom and the top in kg, and whether the hinge holds the top up. Estimates: ARCTIC gives none."""
 _GLITCH_RAD, _GLITCH_FRAMES = 0.15, 2
-_LEVEL_RAD, _SQUARE_RAD, _SHUT_RAD = np.radians([5, 15, 5])
+_JOLT_RAD = 0.5
+"""From one frame's turn to the next. Shaking a bottle stays under it."""
+_LEVEL_RAD = _SHUT_RAD = np.radians(5)
 _LIFTED_M = 0.02
 _UP = np.array([0.0, 0.0, 1.0])
 
@@ -52,7 +55,7 @@ def import_clip(root: Path, sequence: str, out: Path, start: int, end: int | Non
     if (lift := _points(clip, first)[:, 2].min() - _points(clip, states[0])[:, 2].min()) > _LIFTED_M:
         raise InputError(f"{sequence}: in frame {start} the object is {100 * lift:.0f} cm up. Give a --start at rest.")
     resting = join(_levelled(clip, first), first[7:])
-    capture_from_world = _world(clip, resting, states[:, :3], wrists)
+    capture_from_world = _world(clip, resting, wrists)
     world_from_capture = geometry.invert(capture_from_world)
     moves = geometry.compose(states[frames], geometry.compose(geometry.invert(first), capture_from_world))
     angles = states[:, 7] - first[7]
@@ -88,11 +91,12 @@ def _frames(clip: Clip, sequence: str, start: int, end: int | None) -> range:
 
 
 def _repaired(frames: np.ndarray) -> np.ndarray:
-    """A frame whose rotation is far from its neighbours' median is replaced by a blend of the good ones around it."""
+    """A frame that jolts away from its neighbours' median rotation becomes a blend of the good ones around it."""
     numbers = np.arange(len(frames))
     near = frames[(numbers[:, None] + np.arange(-_GLITCH_FRAMES, _GLITCH_FRAMES + 1)).clip(0, numbers[-1]), 3:7]
-    offsets = np.median(geometry.turn(frames[:, None, 3:7], near), axis=1)
-    good = np.flatnonzero(np.linalg.norm(offsets, axis=1) < _GLITCH_RAD)
+    turns = geometry.turn(frames[:, None, 3:7], near)
+    offsets, jolts = np.median(turns, axis=1), turns[:, _GLITCH_FRAMES - 1] + turns[:, _GLITCH_FRAMES + 1]
+    good = np.flatnonzero((norm(offsets) < _GLITCH_RAD) | (norm(jolts) < _JOLT_RAD))
     place = np.interp(numbers, good, np.arange(len(good)))
     before, after = frames[good[np.floor(place).astype(int)]], frames[good[np.ceil(place).astype(int)]]
     return geometry.interpolate(before, after, place[:, None] % 1)
@@ -116,17 +120,17 @@ def _levelled(clip: Clip, state: np.ndarray) -> np.ndarray:
     return geometry.compose(join(middle - geometry.rotate(turn, middle), turn), state)
 
 
-def _world(clip: Clip, resting: np.ndarray, positions: np.ndarray, wrists: np.ndarray) -> np.ndarray:
-    """The task's world in ARCTIC's. ARCTIC's hands are all that it says of the person here, so they give the facing."""
-    right, left = wrists[..., :3].mean(0)
-    cues = np.array([np.cross(left - right, _UP), positions.mean(0) - (left + right) / 2])[:, :2]
-    x, y = (cues / np.maximum(norm(cues), 0.1)).sum(0)
-    yaw = np.arctan2(y, x)
+def _world(clip: Clip, resting: np.ndarray, wrists: np.ndarray) -> np.ndarray:
+    """The task's world in ARCTIC's. A clip begins and ends with the arms spread, which gives the facing."""
+    across = wrists[:, 1, :2] - wrists[:, 0, :2]
+    x, y = across[np.linalg.norm(across, axis=1).argmax()]
+    yaw = np.arctan2(-x, y)
     # Holds and tolerances use the box around the object, which is tight only if the object stands square.
+    # A trial may start this far askew in any case.
     bottom = clip.bottom.moved(resting).vertices
     square = oriented_bounds_2D(bottom[:, :2])[0]
     askew = (np.arctan2(square[0, 1], square[0, 0]) - yaw + np.pi / 4) % (np.pi / 2) - np.pi / 4
-    facing = geometry.pose_of((0, 0, 0), (0, 0, yaw + askew * (abs(askew) < _SQUARE_RAD)))
+    facing = geometry.pose_of((0, 0, 0), (0, 0, yaw + askew * (abs(askew) < RESET_YAW_RAD)))
     own = geometry.transform(geometry.invert(facing), bottom)
     origin = np.append((own.min(0) + own.max(0))[:2] / 2, own[:, 2].min())
     return geometry.compose(facing, geometry.pose_of(origin))

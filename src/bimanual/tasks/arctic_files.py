@@ -10,11 +10,15 @@ from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
+from pydantic import RootModel
+from trimesh.geometry import faces_to_edges
+from trimesh.graph import connected_components
+from trimesh.grouping import group_rows
 
 from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.cell.robots import SIDES
-from bimanual.files import InputError, read_bytes, suggest
+from bimanual.files import InputError, read_bytes, read_json, suggest
 from bimanual.tasks.meshes import read_mesh
 from bimanual.tasks.solids import Mesh
 
@@ -53,10 +57,28 @@ def read_clip(root: Path, sequence: str) -> Clip:
     values = _numbers(motion, "its content", _read_npy(motion), 7)
     states = join(values[:, 4:] / 1000, geometry.from_rotvec(values[:, 1:4]), values[:, :1])
     kind = motion.name.split("_")[0]
-    bottom, top = (
-        read_mesh(data / "meta/object_vtemplates" / kind / f"{part}.obj", 0.001) for part in ("bottom", "top")
-    )
-    return Clip(kind, bottom, top, states, _wrists(hands, len(states)))
+    return Clip(kind, *_parts(data / "meta/object_vtemplates" / kind), states, _wrists(hands, len(states)))
+
+
+def _parts(template: Path) -> tuple[Mesh, Mesh]:
+    """The bottom and the top. In parts.json the top's vertices have a 0."""
+    mesh = read_mesh(template / "mesh.obj", 0.001)
+    in_bottom = np.array(read_json(template / "parts.json", RootModel[list[bool]]).root, dtype=bool)
+    if len(in_bottom) != len(mesh.vertices) or in_bottom.all() or not in_bottom.any():
+        raise InputError(f"{template}: parts.json does not divide the vertices of mesh.obj in two. {_AGAIN}")
+    below = in_bottom[mesh.faces]
+    return _capped(mesh.only(below.all(1))), _capped(mesh.only(~below.any(1)))
+
+
+def _capped(mesh: Mesh) -> Mesh:
+    """A fan closes each rim that the cut left. An open part would be taken for a thin shell."""
+    edges = faces_to_edges(mesh.faces)
+    rims, vertices, faces = edges[group_rows(np.sort(edges), require_count=1)], [mesh.vertices], [mesh.faces]
+    for middle, rim in enumerate(connected_components(rims, engine="scipy"), start=len(mesh.vertices)):
+        own = rims[np.isin(rims[:, 0], rim)]
+        vertices.append(mesh.vertices[rim].mean(0, keepdims=True))
+        faces.append(np.column_stack([own[:, ::-1], np.full(len(own), middle)]))
+    return Mesh(np.concatenate(vertices), np.concatenate(faces))
 
 
 def _wrists(path: Path, frames: int) -> np.ndarray:

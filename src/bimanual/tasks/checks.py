@@ -19,10 +19,10 @@ from bimanual.tasks.task import Task
 _RATE_HZ, _GRAVITY = 30.0, 9.81
 _GRIP_PAST_WRIST_M = 0.14
 """To the fingers' middle joints."""
-_MAX_SPEED = 1.0
-"""In m/s: the UR10e's typical tool speed."""
-_MAX_SWING = 2 * np.pi
-"""In rad/s. A finger can flick a small lid faster than a wrist turns."""
+_MAX_SPEED = 1.5
+"""In m/s: a hand 1 m from a shoulder that turns at the motion filter's limit. A lid's edge has the same limit."""
+_MAX_TURN = 2 * robots.ARM[-1].speed
+"""Several joints can share a turn."""
 _SPANS_S = (0.1, 0.2, 0.4, 0.8, 1.6)
 _RATED_PAYLOAD_KG = 12.5
 _HAND_FORCE_N = robots.HAND[1].effort / _GRIP_PAST_WRIST_M
@@ -75,7 +75,7 @@ def _lever(item: HingedObject) -> float:
 
 def _speed(item: HingedObject, goal: np.ndarray) -> Iterator[Fault]:
     """A short burst is no fault while the object may trail the goal, so half of each tolerance is allowed on top."""
-    limits = np.array([_MAX_SPEED, robots.ARM[-1].speed, min(_MAX_SWING, _MAX_SPEED / _lever(item))])
+    limits = np.array([_MAX_SPEED, _MAX_TURN, _MAX_SPEED / _lever(item)])
     speeds = np.zeros((len(goal), 3))
     for span in _SPANS_S:
         steps = round(span * _RATE_HZ)

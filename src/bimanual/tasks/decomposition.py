@@ -17,8 +17,9 @@ MAX_GIVEN_HULLS = 32
 """A mesh that is already this many convex pieces, or fewer, keeps them."""
 _FLAT_M = 0.0005
 """Smaller bumps and dents are ignored."""
+_CONCAVITY_M, _CONCAVITY_SHARE = 0.005, 0.025
+"""A hull may fill a hollow as deep as the larger of these. The share is of the mesh's length."""
 _COACD = {
-    "threshold": 0.05,
     "max_convex_hull": MAX_HULLS,
     "preprocess_resolution": 50,
     "resolution": 1000,
@@ -26,7 +27,9 @@ _COACD = {
     "mcts_iterations": 30,
     "mcts_max_depth": 2,
 }
-_RECIPE = repr((1, SURFACE_FACES, HULL_VERTICES, MAX_GIVEN_HULLS, _FLAT_M, _COACD)).encode()
+_RECIPE = repr(
+    (1, SURFACE_FACES, HULL_VERTICES, MAX_GIVEN_HULLS, _FLAT_M, _CONCAVITY_M, _CONCAVITY_SHARE, _COACD)
+).encode()
 """Part of the cache's key. Raise its first number when the method changes."""
 
 
@@ -96,7 +99,9 @@ def _cut(surface: Any, name: str) -> list[np.ndarray]:
 
     logging.getLogger(__name__).warning("%s: cutting it into convex pieces, once. This can take a minute.", name)
     coacd.set_log_level("off")
-    pieces = [corners for corners, _ in coacd.run_coacd(coacd.Mesh(surface.vertices, surface.faces), **_COACD)]
+    threshold = 2 * np.clip(_CONCAVITY_M / surface.extents.max(), _CONCAVITY_SHARE, 0.25)  # CoACD scales to 2 long
+    found = coacd.run_coacd(coacd.Mesh(surface.vertices, surface.faces), threshold, **_COACD)
+    pieces = [corners for corners, _ in found]
     # CoACD wraps a mesh with holes in a skin of voxels, which would make the object thicker than it looks.
     voxel = surface.extents.max() / _COACD["preprocess_resolution"]
     tight = _onto(surface, pieces, 1.5 * voxel)
@@ -133,5 +138,4 @@ def _small_hull(points: np.ndarray) -> Mesh:
         kept.append(int(gaps.argmax()))
     a, b, c = hull.points[hull.simplices].swapaxes(0, 1)
     outward = (np.cross(b - a, c - a) * hull.equations[:, :3]).sum(1, keepdims=True) > 0
-    used, faces = np.unique(np.where(outward, hull.simplices, hull.simplices[:, ::-1]), return_inverse=True)
-    return Mesh(hull.points[used], faces.reshape(-1, 3))
+    return Mesh(hull.points, np.where(outward, hull.simplices, hull.simplices[:, ::-1])).only(slice(None))

@@ -36,7 +36,7 @@ def read_mesh(path: Path, scale: float | np.ndarray = 1.0) -> Mesh:
     content, kind = io.BytesIO(read_bytes(path, MAX_MESH_BYTES)), path.suffix[1:].lower()
     try:
         beside = trimesh.resolvers.FilePathResolver(str(path))
-        scene = trimesh.load_scene(content, kind, beside, process=False, skip_materials=True)
+        scene = trimesh.load_scene(content, kind, beside, process=False, maintain_order=True, skip_materials=True)
         mesh: Any = (scene.convert_units("meters") if scene.units else scene).to_mesh()
         corners = np.asarray(mesh.vertices)[mesh.faces]
     except ModuleNotFoundError:

@@ -36,7 +36,8 @@ def draw_task(path: Path, cell: Cell, task: Task, faults: Sequence[Fault]) -> No
     make_folder(path.parent)
     figure = Figure(figsize=(14, 8), layout="constrained")
     figure.suptitle(f"{task.name}, seen over the right arm")
-    above, below = figure.subfigures(2, height_ratios=(2, 3))
+    grid = figure.add_gridspec(2, height_ratios=(2, 3))
+    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     _moments(above.subplots(1, _MOMENTS), cell, task, faults)
     _curves(below.subplots(3, sharex=True), task, faults)
     try:
@@ -54,12 +55,14 @@ def _telling_times(task: Task, faults: Sequence[Fault]) -> list[float]:
     """The start and the faults, then each time the moment that is least like those chosen."""
     times = np.linspace(0, task.duration, 100)
     chosen = sorted({0.0, *(fault.time_s for fault in faults)})[:_MOMENTS]
+    weights = np.array([10, 10, 10, 2, 2, 2, 2, 1, 1 / task.duration])  # 10 cm, a radian and the whole time count alike
+
+    def looks(at: np.ndarray) -> np.ndarray:
+        return np.column_stack([task.goal_at(at), at]) * weights
+
     while len(chosen) < _MOMENTS:
-        marks = [
-            np.column_stack([task.goal_at(at) * ([10] * 3 + [2] * 4 + [1]), at / times[-1]])
-            for at in (times, np.array(chosen))
-        ]
-        chosen.append(times[np.linalg.norm(marks[0][:, None] - marks[1], axis=-1).min(1).argmax()])
+        unlike = np.linalg.norm(looks(times)[:, None] - looks(np.array(chosen)), axis=-1).min(1)
+        chosen.append(times[unlike.argmax()])
     return sorted(chosen)
 
 

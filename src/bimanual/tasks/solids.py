@@ -32,6 +32,11 @@ class Mesh(NamedTuple):
     def moved(self, pose: np.ndarray) -> "Mesh":
         return Mesh(geometry.transform(pose, self.vertices), self.faces)
 
+    def only(self, faces: np.ndarray | slice) -> "Mesh":
+        """With these faces, and no vertex that they do not use."""
+        used, renumbered = np.unique(self.faces[faces], return_inverse=True)
+        return Mesh(self.vertices[used], renumbered.reshape(-1, 3))
+
     def obj(self) -> str:
         vertices = (f"v {x:.7f} {y:.7f} {z:.7f}\n" for x, y, z in self.vertices.tolist())
         return "".join([*vertices, *(f"f {a} {b} {c}\n" for a, b, c in (self.faces + 1).tolist())])

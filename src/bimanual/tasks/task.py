@@ -53,6 +53,7 @@ class TaskFile(Settings):
     def yaml(self) -> str:
         text, yaml = io.StringIO(), YAML(typ="safe")
         yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+        yaml.default_flow_style = None if self.keyposes else False
         yaml.dump({"version": self.version} | self.model_dump(mode="json", exclude_defaults=True), text)
         return text.getvalue()
 

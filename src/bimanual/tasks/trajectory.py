@@ -23,7 +23,8 @@ _POSITION, _QUATERNION, _RPY = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("roll
 _CLEAN = ("t", *_POSITION, *_QUATERNION, "hinge")
 _WRIST_PREFIXES = tuple(f"{side}_" for side in SIDES)
 _LENGTHS, _ANGLES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}, {"rad": 1.0, "deg": math.pi / 180}
-_POSE_UNITS = dict.fromkeys(_POSITION, _LENGTHS) | dict.fromkeys(_RPY, _ANGLES) | {name: {} for name in _QUATERNION}
+_PLAIN: dict[str, float] = {}
+_POSE_UNITS = dict.fromkeys(_POSITION, _LENGTHS) | dict.fromkeys(_RPY, _ANGLES) | dict.fromkeys(_QUATERNION, _PLAIN)
 _UNITS: dict[str, dict[str, float]] = {
     "t": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
     "hinge": _ANGLES,
