@@ -9,11 +9,11 @@ import trimesh
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bimanual import geometry
-from bimanual.cell.model import joint_columns
 from bimanual.files import InputError
 from bimanual.policies.bundle import load_bundle, save_bundle
 from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.isaac_scene import write_scene
+from bimanual.sim_bridge.mujoco_backend import MujocoBackend
 from bimanual.sim_bridge.scene import HIDDEN_GROUP, build_scene
 from bimanual.sim_bridge.variation import Variation, VariedModel
 from bimanual.tasks import decomposition, meshes
@@ -140,11 +140,12 @@ def test_a_mesh_object_rests_in_the_scene_and_is_never_rescaled(tmp_path, cell):
     item = load_object(written(tmp_path))
     model = build_scene(cell, item, 1 / 180)
     assert model.body("bottom").mass == pytest.approx(0.3)
-    data = mujoco.MjData(model)
-    data.qpos[joint_columns(model)[:, :6]] = data.ctrl.reshape(2, -1)[:, :6] = cell.home
-    mujoco.mj_step(model, data, 90)
-    assert_allclose(data.qpos[-8:], item.rest, atol=1e-3)
     larger = Variation.nominal(1)._replace(object_scale=np.array([1.05]))
+    physics, motors = MujocoBackend(model, 1), np.pad(cell.home, ((0, 0), (0, 20)))[None]
+    physics.vary(np.arange(1), larger)
+    physics.reset(physics.device.rows(np.ones(1, dtype=bool)), motors, item.rest[None])
+    physics.step(motors[:, None].repeat(90, axis=1), np.zeros((1, 6)))
+    assert_allclose(physics.states[0], item.rest, atol=1e-3)
     fields, nominal = (VariedModel(model).fields(variation) for variation in (larger, Variation.nominal(1)))
     for name in fields:
         assert_array_equal(fields[name], nominal[name])

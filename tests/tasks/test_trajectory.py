@@ -91,6 +91,7 @@ def test_wrists_move_into_the_world_with_the_object(tmp_path):
         (CLEAN.replace("\n0.75", "\n0.50"), "line 5: t is '0.50+', repeated from line 4"),
         (CLEAN.replace("\n0.75", "\n0.30"), "line 5.*earlier than line 4. Sort"),
         (CLEAN.replace("0.075000000", "NaN"), "line 10: z is 'NaN'"),
+        (CLEAN.replace("\n0.750000000", "\n#N/A"), "line 5: t is '#N/A'"),
         (CLEAN.replace("0.075000000", ""), "line 10: z is '', a gap"),
         (text_of(values=STATES * [1e3, 1e3, 1e3, 1, 1, 1, 1, 1]), "z is '150.*millimetres"),
         (text_of(values=STATES * [1, 1, 1, 1, 1, 1, 1, 57.3]), "hinge is '60.*degrees"),

@@ -1,6 +1,5 @@
 """What rviz shows of the task: one marker namespace for each thing that a user may want to hide."""
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from bimanual.control.messages import Directive, Status, Step
 from bimanual.nodes.convert import WORLD, from_point, from_pose
 from bimanual.perception.fusion import Fused
 from bimanual.policies.pilot import Pilot
+from bimanual.tasks.objects import BOX_EDGES
 
 Colour = tuple[float, float, float, float]
 VERDICT_COLOURS: dict[str, Colour] = {
@@ -27,7 +27,7 @@ _GOAL, _GHOST, _FUSED = (0.2, 0.6, 1.0, 1.0), (0.2, 0.6, 1.0, 0.3), (0.85, 0.6, 
 _TARGET, _WHITE = (0.9, 0.3, 0.9, 1.0), (1.0, 1.0, 1.0, 1.0)
 _SOLIDS = {"box": Marker.CUBE, "cylinder": Marker.CYLINDER, "sphere": Marker.SPHERE, "mesh": Marker.CUBE}
 """A hull shows as its box: its triangles would have to be sent again with every move."""
-_EDGES = [corner for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1 for corner in pair]
+_EDGES = BOX_EDGES.ravel()
 
 
 class Markers:

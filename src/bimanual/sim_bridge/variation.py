@@ -1,7 +1,7 @@
 """Table 8's physics: what differs between simulated worlds, and what that makes of the model's fields."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -78,15 +78,12 @@ class VariedModel:
         self._geoms = np.flatnonzero(np.isin(model.geom_bodyid, self._parts))
         self._volumes = np.concatenate([model.body_bvhadr[p] + np.arange(model.body_bvhnum[p]) for p in self._parts])
         self._joints = joint_columns(model).ravel()
-
-    def object_scale(self, v: Variation) -> np.ndarray:
+        self.resizes = not (model.geom_type[self._geoms] == mujoco.mjtGeom.mjGEOM_MESH).any()
         """All worlds share one copy of a mesh, so an object that has meshes keeps its size."""
-        meshed = (self._model.geom_type[self._geoms] == mujoco.mjtGeom.mjGEOM_MESH).any()
-        return np.ones_like(v.object_scale) if meshed else v.object_scale
 
     def fields(self, v: Variation) -> dict[str, np.ndarray]:
         """Whole fields of the model by name, with a leading axis of worlds."""
-        v = v._replace(object_scale=self.object_scale(v))
+        v = v if self.resizes else v.true_to_size()
         model, parts, joints, count = self._model, self._parts, self._joints, len(v.gravity)
         robots, servos = slice(1, parts[0]), slice(None)
         stiffness, damping = (gains.reshape(count, -1) for gains in (v.stiffness, v.damping))
@@ -98,6 +95,9 @@ class VariedModel:
                 fields[name] = np.repeat(getattr(model, name)[None], count, axis=0)
             return fields[name]
 
+        sizes = dict.fromkeys(("geom_size", "geom_pos", "geom_rbound", "geom_aabb"), self._geoms)
+        sizes["bvh_aabb"] = self._volumes
+        rows: Any
         for name, rows, factor in (
             ("body_mass", robots, v.robot_mass),
             ("body_inertia", robots, v.robot_mass),
@@ -105,8 +105,7 @@ class VariedModel:
             ("body_inertia", parts, v.object_mass * v.object_scale**2),
             ("body_pos", parts, v.object_scale),
             ("body_ipos", parts, v.object_scale),
-            ("bvh_aabb", self._volumes, v.object_scale),
-            *((name, self._geoms, v.object_scale) for name in ("geom_size", "geom_pos", "geom_rbound", "geom_aabb")),
+            *((name, rows, v.object_scale) for name, rows in sizes.items() if self.resizes),
             ("dof_damping", joints, damping),
             ("actuator_gainprm", servos, kp),
         ):

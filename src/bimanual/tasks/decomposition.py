@@ -101,7 +101,7 @@ def _cut(surface: Any, name: str) -> list[np.ndarray]:
     coacd.set_log_level("off")
     threshold = 2 * np.clip(_CONCAVITY_M / surface.extents.max(), _CONCAVITY_SHARE, 0.25)  # CoACD scales to 2 long
     found = coacd.run_coacd(coacd.Mesh(surface.vertices, surface.faces), threshold, **_COACD)
-    pieces = [corners for corners, _ in found]
+    pieces = [corners for corners, _ in found if _has_volume(corners)]
     # CoACD wraps a mesh with holes in a skin of voxels, which would make the object thicker than it looks.
     voxel = surface.extents.max() / _COACD["preprocess_resolution"]
     tight = _onto(surface, pieces, 1.5 * voxel)

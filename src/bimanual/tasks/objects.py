@@ -6,6 +6,7 @@ link's axes and lies under the middle of that link, so that the object at rest h
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from bimanual.tasks.solids import Mesh
 
 URDF = "object.urdf"
 BOX_CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], dtype=float)
+BOX_EDGES = np.array([pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1])
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from bimanual import geometry
 from bimanual.cell.config import Box, Cell
 from bimanual.files import InputError, make_folder, read_bytes, replacing
 from bimanual.tasks.checks import Fault
-from bimanual.tasks.objects import Shape
+from bimanual.tasks.objects import BOX_CORNERS, BOX_EDGES, Shape
 from bimanual.tasks.solids import Mesh
 from bimanual.tasks.stages import stages
 from bimanual.tasks.task import Task
@@ -51,6 +51,11 @@ def _block(box: Box) -> Mesh:
     return Shape("box", np.array(box.size) / 2, box.pose).mesh()
 
 
+def _distance(box: Box, points: np.ndarray) -> float:
+    outside = np.abs(geometry.transform(geometry.invert(box.pose), points)) - np.array(box.size) / 2
+    return float(np.linalg.norm(outside.clip(0), axis=-1).min())
+
+
 def _telling_times(task: Task, faults: Sequence[Fault]) -> list[float]:
     """The start and the faults, then each time the moment that is least like those chosen."""
     times = np.linspace(0, task.duration, 100)
@@ -76,14 +81,13 @@ def _moments(panels: Sequence[Axes], cell: Cell, task: Task, faults: Sequence[Fa
     corners = geometry.transform(item.part_poses(course)[:, :, None], np.stack([part.corners for part in item.parts]))
     seen = corners.reshape(-1, 3) @ _VIEW[:, :2]
     middle, half = (seen.min(0) + seen.max(0)) / 2, 0.55 * np.ptp(seen, axis=0).max()
+    near = [box for box in cell.keep_out.values() if _distance(box, corners) < item.longest_dimension]
     for axes, time in zip(panels, times, strict=True):
         poses = [*item.part_poses(task.goal_at(np.array(time))), geometry.IDENTITY]
         _paint(axes, [_block(cell.table)], np.full((1, 3), 0.97))
         _paint(axes, [mesh.moved(pose) for mesh, pose in zip(meshes, poses, strict=False)], _COLOURS)
-        for box in cell.keep_out.values():
-            block = _block(box)
-            sides = block.vertices[block.faces[:, [[0, 1], [1, 2], [2, 0]]]].reshape(-1, 2, 3)
-            edges = sides[np.isclose(np.linalg.norm(np.diff(sides, axis=1), axis=-1), box.size).any(1)]
+        for box in near:
+            edges = geometry.transform(box.pose, BOX_CORNERS[BOX_EDGES] * box.size / 2)
             axes.add_collection(LineCollection(list(edges @ _VIEW[:, :2]), colors=_FAULT, linewidths=0.8))
         axes.plot(*(course[:, :3] @ _VIEW[:, :2]).T, color="black", linewidth=0.7, linestyle=":")
         kinds = list(dict.fromkeys(fault.kind for fault in faults if fault.time_s == time))

@@ -21,7 +21,7 @@ class Summary(BaseModel):
 
     def __str__(self) -> str:
         return (
-            f"{self.name}: {round(self.duration_s, 2):g} s, {self.mass_kg:g} kg, {100 * self.longest_dimension_m:.0f} cm long, "
+            f"{self.name}: {self.duration_s:.4g} s, {self.mass_kg:g} kg, {100 * self.longest_dimension_m:.0f} cm long, "
             f"lifted {100 * self.lift_m:.0f} cm, opened {self.hinge_travel_deg:.0f} degrees\n"
             f"  {', '.join(self.stages) or 'no motion'}; doing nothing scores {self.idle_completion_rate:.0%}"
         )

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import islice
@@ -32,7 +33,7 @@ class Table:
         cells = [[row[column] for column in columns] for row in self.rows]
         values = np.array([[_number(cell) for cell in row] for row in cells])
         for row, place in np.argwhere(~np.isfinite(values))[:1]:
-            problem = "a gap, NaN or text, not a finite number. Fill it in, or delete the row."
+            problem = "a gap, NaN or text. Give a finite number, with no unit or thousands mark, or delete the row."
             raise self.fault(row, list(columns)[place], problem)
         if any("." in cell for row in cells for cell in row):
             for row, place in np.argwhere([["," in cell for cell in row] for row in cells])[:1]:
@@ -49,8 +50,8 @@ def _number(cell: str) -> float:
 
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], example: str) -> Table:
-    """What stands above the header is skipped, and so are blank rows and rows that start with #."""
-    lines = re.split(r"\r\n?|\n", read_text(path, MAX_TABLE_BYTES))
+    """What stands above the header is skipped, and so are blank rows and rows that start with `# `."""
+    lines = re.split(r"\r\n?|\n", unicodedata.normalize("NFKC", read_text(path, MAX_TABLE_BYTES)))
     try:
         for first, line in islice(enumerate(lines, start=1), _MAX_TITLE_ROWS):
             for delimiter in ",;\t":
@@ -65,7 +66,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], example: str)
 def _below(path: Path, header: list[str], lines: list[str], first: int, delimiter: str) -> Table:
     table, reader = Table(path, header, [], []), csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
     for row in reader:
-        if not "".join(row).strip() or row[0].startswith("#"):
+        if not "".join(row).strip() or row[0].partition(" ")[0] == "#":  # #N/A is a gap, not a comment
             continue
         if "".join(row[len(header) :]).strip():
             raise InputError(

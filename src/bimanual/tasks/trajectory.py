@@ -34,6 +34,7 @@ _UNITS: dict[str, dict[str, float]] = {
 _UNIT_SPELLINGS = {
     "s": "sec(ond)?s?",
     "ms": "millisec(ond)?s?",
+    "us": "\N{GREEK SMALL LETTER MU}s",
     "m": "met(er|re)s?",
     "cm": "centimet(er|re)s?",
     "mm": "millimet(er|re)s?",
@@ -116,11 +117,14 @@ def _is_header(cells: list[str]) -> bool:
 
 def _with_units(table: Table) -> Table:
     """Some tools put the units in a row of their own, under the names."""
-    words = [cell.strip(" ()[]").lower() for row in table.rows[:1] for cell in row]
+    words = [cell.strip(" ()[]").lower() for row in table.rows[:1] for cell in row[: len(table.header)]]
     known = {unit for units in _UNITS.values() for unit in units}
     if not words or not all(_unit(word) in known for word in words if word.strip("-")):
         return table
-    header = [f"{name} ({word})" if word.strip("-") else name for name, word in zip(table.header, words, strict=True)]
+    header = [
+        f"{title} ({word})" if word.strip("-") and _understood(title)[1] != _unit(word) else title
+        for title, word in zip(table.header, words, strict=True)
+    ]
     return replace(table, header=header, lines=table.lines[1:], rows=table.rows[1:])
 
 
