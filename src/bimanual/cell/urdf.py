@@ -142,6 +142,10 @@ def add_solid(link: Element, role: str, pose: np.ndarray, kind: str, **size: Arr
     return solid
 
 
+def add_mesh(link: Element, pose: np.ndarray, filename: str) -> None:
+    add_solid(link, "collision", pose, "mesh").findall("geometry/mesh")[0].set("filename", filename)
+
+
 def _origin(element: Element, pose: np.ndarray) -> None:
     SubElement(element, "origin", xyz=_text(pose[:3]), rpy=_text(geometry.to_rpy(pose[3:])))
 

@@ -21,7 +21,7 @@ class Summary(BaseModel):
 
     def __str__(self) -> str:
         return (
-            f"{self.name}: {self.duration_s:g} s, {self.mass_kg:g} kg, {100 * self.longest_dimension_m:.0f} cm long, "
+            f"{self.name}: {self.duration_s:.4g} s, {self.mass_kg:g} kg, {100 * self.longest_dimension_m:.0f} cm long, "
             f"lifted {100 * self.lift_m:.0f} cm, opened {self.hinge_travel_deg:.0f} degrees\n"
             f"  {', '.join(self.stages) or 'no motion'}; doing nothing scores {self.idle_completion_rate:.0%}"
         )
@@ -37,6 +37,6 @@ def summarise(task: Task) -> Summary:
         lift_m=task.states[:, 2].max(),
         hinge_travel_deg=round(np.degrees(np.ptp(task.states[:, 7])), 6),
         stages=[f"{kinds[stage.carries, stage.swings]} {stage.start:g}-{stage.end:g} s" for stage in stages(task)],
-        tolerances=dict(zip(metric.ERRORS, metric.tolerances(task.item).tolist(), strict=True)),
+        tolerances=metric.named_tolerances(task.item),
         idle_completion_rate=metric.idle_completion(task, 30.0),
     )
