@@ -33,7 +33,9 @@ def test_stop_without_a_cell_does_not_pretend_to_have_stopped_anything():
 
 
 def test_task_list_and_check():
-    assert [each["name"] for each in bimanual_json("task", "list")["tasks"]] == ["box"]
+    tasks = bimanual_json("task", "list")["tasks"]
+    assert len(tasks) == 9 and "box" in [each["name"] for each in tasks]
+    assert all(each["duration_s"] >= 8 and each["idle_completion_rate"] < 0.3 for each in tasks)
     summary = bimanual_json("task", "check", ROOT / "examples/lift_and_open.yaml")
     assert (summary["duration_s"], summary["lift_m"], summary["hinge_travel_deg"]) == (8, 0.15, 60)
 

@@ -114,9 +114,7 @@ class Node:
         self._commander.on_target(self.port.now, self._policy_tick, to_target(message))
 
     def _look_for_rivals(self, topic: str) -> None:
-        names = self.port.rivals(topic)
-        if self._outputs and "command" in names:
-            names.remove("command")
+        names = self.port.rivals(topic, commanding=bool(self._outputs))
         self._rivals[topic] = f"{names[0]} publishes on {topic}" if names else ""
         self._commander.watchdog.rival = max(self._rivals.values())
 

@@ -72,8 +72,6 @@ def _survey(port: Port, expected: doctor.Expected, heard: Heard) -> None:
     if expected.command:
         peers = port.node.get_subscriptions_info_by_topic(expected.topic)
         heard.rivals = port.rivals(expected.topic)
-        if "command" in heard.rivals:
-            heard.rivals.remove("command")
     else:
         peers = port.node.get_publishers_info_by_topic(expected.topic)
     heard.peer_types = [peer.topic_type for peer in peers]

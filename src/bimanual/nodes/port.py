@@ -159,11 +159,12 @@ class Port:
 
         return take
 
-    def rivals(self, topic: str) -> list[str]:
-        """The nodes that publish on a command topic, this one included."""
-        return [
-            peer.node_name for peer in self.node.get_publishers_info_by_topic(topic) if peer.node_name != _BRIDGE_NODE
-        ]
+    def rivals(self, topic: str, commanding: bool = True) -> list[str]:
+        """The nodes that publish on a command topic, but for one command node if it is `commanding`."""
+        names = [peer.node_name for peer in self.node.get_publishers_info_by_topic(topic)]
+        if commanding and "command" in names:
+            names.remove("command")
+        return [name for name in names if name != _BRIDGE_NODE]
 
     def spin(self, timeout: float) -> None:
         """Wait for something to happen, for `timeout` at most."""

@@ -62,7 +62,8 @@ class IsaacBackend(Backend):
         model, shared, fields = self.model, self._worker.shared, self._varied.fields(variation)
         shared["drives"][ids] = isaac_scene.drives(model, fields)
         shared["friction"][ids] = isaac_scene.frictions(model, fields, self._boxes)
-        shared["masses"][ids], shared["scale"][ids] = fields["body_mass"][:, 1:], variation.object_scale
+        shared["masses"][ids] = fields["body_mass"][:, 1:]
+        shared["scale"][ids] = variation.object_scale if self._varied.resizes else 1.0
         # Isaac Gym has one gravity for all worlds. Forces make up the difference, and what the arms hold up.
         felt = (1 - model.body_gravcomp[1:, None]) * fields["opt.gravity"][:, None]
         self._lift[ids] = fields["body_mass"][:, 1:, None] * (felt - GRAVITY)

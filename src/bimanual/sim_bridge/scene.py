@@ -92,6 +92,7 @@ def _add_object(spec: mujoco.MjSpec, item: HingedObject) -> None:
     top = bottom.add_body(name="top", pos=item.hinge_pose[:3], quat=item.hinge_pose[3:])
     hinge = top.add_joint(name="hinge", axis=item.hinge_axis, range=item.hinge_limits, frictionloss=item.hinge_friction)
     hinge.damping[0], hinge.solref_limit, hinge.solimp_limit = item.hinge_damping, _SOLREF, _SOLIMP
+    hinge.solimp_friction[:2] = 0.999  # at the default, a stiff lid creeps shut in seconds
     for body, part in zip((bottom, top), item.parts, strict=True):
         _add_shapes(spec, body, part)
 

@@ -24,11 +24,6 @@ class Stage:
     carries: bool
     swings: bool
 
-    @property
-    def parts(self) -> tuple[int, int]:
-        """Which part the right and the left hand hold."""
-        return TOP if self.swings else BOTTOM, BOTTOM if self.carries else TOP
-
 
 def stages(task: Task) -> list[Stage]:
     """The hands let go only in a pause that is long enough, with the object set down and the hinge at rest."""
