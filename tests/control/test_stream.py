@@ -1,9 +1,11 @@
+import mujoco
 import numpy as np
 import pytest
 
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Box
-from bimanual.cell.robots import MOTOR_LIMITS
+from bimanual.cell.model import joint_columns, robot_spec
+from bimanual.cell.robots import MOTOR_LIMITS, MOTORS_TO_JOINTS
 from bimanual.control.stream import RATE_HZ, Stream
 from bimanual.policies.motion import Limits, MotionFilter
 
@@ -83,3 +85,18 @@ def test_an_arm_slows_near_a_singularity(cell):
         return np.diff(path, axis=0).max() * 30
 
     assert top_speed(-0.02) == pytest.approx(0.2 * top_speed(-1.2), rel=0.01)
+
+
+def test_fingertips_may_touch_the_support_but_nothing_else_may(cell):
+    def nearest(obstacle, gap):
+        """With a small cube `gap` beyond the middle finger's tip."""
+        model = robot_spec(cell).compile()
+        data = mujoco.MjData(model)
+        data.qpos[joint_columns(model)] = home(cell) @ MOTORS_TO_JOINTS
+        mujoco.mj_kinematics(model, data)
+        tip = data.body("right_hand_mfdistal")
+        cube = Box(position=tip.xpos + tip.xmat.reshape(3, 3) @ [0, 0, 0.032 + gap], size=(0.002, 0.002, 0.002))
+        return CollisionModel(cell.model_copy(update={obstacle: cube})).nearest(home(cell))[1]
+
+    assert not nearest("support", 0.0) and "distal" in nearest("table", 0.0)
+    assert "middle" in nearest("support", -0.02)

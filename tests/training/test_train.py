@@ -81,4 +81,4 @@ def test_the_paper_preset_is_table_7_and_learns(cell, task, pilot, tmp_path):
 def test_search_says_why_it_fails(tmp_path, cell, keyposes, message):
     task = task_from(tmp_path, f"object: box\nkeyposes: {keyposes}")
     with pytest.raises(SearchError, match=message):
-        search(Problem(cell, task, TrainingSettings(search=SearchSettings(candidates=4))))
+        search(Problem(cell, task, TrainingSettings(search=SearchSettings(candidates=4))), tmp_path)

@@ -43,13 +43,19 @@ def train(
     from bimanual.cell.config import load_cell
     from bimanual.cli.common import check_numbers
     from bimanual.cli.terminal import progress, say
+    from bimanual.files import FailureError
     from bimanual.sim_bridge.simulator import choose
+    from bimanual.tasks.checks import find_faults
     from bimanual.tasks.task import load_task
     from bimanual.training.settings import load_settings
 
     check_numbers(seed=seed)
     config, goal, simulator = load_cell(cell), load_task(task), choose(backend, isaac_python, contacts)
     chosen = load_settings(preset, settings, simulator.on_gpu)
+    for fault in find_faults(config, goal):
+        if fault.kind != "too fast":  # a brief burst may cost only a few trials
+            raise FailureError(f"{task}: {fault}")
+        say(f"{task}: {fault}")
     from bimanual.training import job, pipeline  # torch takes seconds, so bad input is refused first
 
     if simulator.name == "isaacgym":

@@ -156,8 +156,7 @@ def check_bundle(cell: Cell, bundle: Bundle) -> Iterator[Finding]:
     detail = f"{rate:g} Hz; the policy was trained for {low:g} Hz or more"
     yield _finding("pose rate", rate >= low, detail, "Run the cameras faster, and set timing.camera_rate_hz to match.")
     arms, guard, plan = bundle.pilot(cell).arms, CollisionModel(cell), bundle.plan
-    starts = geometry.from_planar(np.outer([0, -1, 1], [0, 0, metric.RESET_YAW_RAD]))
-    wrists = geometry.compose(starts[:, None, None], plan.wrists)
+    wrists = geometry.compose(metric.EXTREME_STARTS[:, None, None], plan.wrists)
     angles = arms.reach(wrists)
     miss = np.linalg.norm(arms.wrists(angles)[..., :3] - wrists[..., :3], axis=-1).max()
     retrain = "Correct the cell file, or train for this cell: bimanual train TASK --cell FILE."

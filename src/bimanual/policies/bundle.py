@@ -18,7 +18,7 @@ from bimanual.policies.action import Control
 from bimanual.policies.observation import LAYOUT, SIZE
 from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
-from bimanual.tasks.task import TASK, TRAJECTORY, Task, load_task
+from bimanual.tasks.task import TASK, TRAJECTORY, Task, builtin_tasks, load_task
 
 BUNDLE_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")
@@ -109,6 +109,8 @@ def load_bundle(policy: str | Path) -> Bundle:
     if policy in shipped and (Path(policy) / MANIFEST).exists():
         raise InputError(f"'{policy}' is both a built-in policy and a folder here. Give ./{policy} for the folder.")
     if not (folder / MANIFEST).is_file():
+        if policy in builtin_tasks():
+            raise InputError(f"No policy is shipped for '{policy}'. Make one: bimanual train {policy} --out DIR")
         raise InputError(
             f"policy '{policy}' is no built-in and no folder with a {MANIFEST}. {suggest(str(policy), shipped)}"
         )

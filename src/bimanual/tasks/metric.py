@@ -10,6 +10,8 @@ from bimanual.tasks.task import Task
 ERRORS = ("position", "rotation", "hinge")
 RESET_RADIUS_M, RESET_YAW_RAD = 0.03, 0.5
 """Appendix C.3: how far from rest a trial may start."""
+EXTREME_STARTS = geometry.from_planar(np.outer([0.0, -1.0, 1.0], [0, 0, RESET_YAW_RAD]))
+"""At rest, and turned as far as a start may be."""
 
 
 def tolerances(item: HingedObject) -> np.ndarray:

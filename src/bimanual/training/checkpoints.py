@@ -34,7 +34,10 @@ def claimed(out: Path, problem: Problem) -> Iterator[Path]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{out}: another `bimanual train` is writing here. Choose another --out.") from None
-        if not (work / bundle.PLAN).exists():  # nothing is lost if the job has changed
+        if not (work / bundle.PLAN).exists() and record.read_text() != json.dumps(job):
+            # A failed search is answered by changing the task, and its holds were for the old one.
+            for hold in work.glob("hold_*.npy"):
+                hold.unlink()
             record.write_text(json.dumps(job))
         started = json.loads(record.read_text())
         if changed := [key for key in job if job[key] != started.get(key)]:

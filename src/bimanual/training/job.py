@@ -70,6 +70,10 @@ class Job(Problem):
         trials = run_trials(self.cell, self.pilot, actor, setups, self.seed + self.team.rank)
         return float(np.concatenate(self.team.gather([trial.completion for trial in trials])).mean())
 
+    def goes_on(self, state: dict[str, Any], total: int) -> bool:
+        """Whether a stage with this checkpoint has more to do."""
+        return state["done"] < total and state["score"] < self.settings.good_enough
+
     def save(self, name: str, checkpoint: dict[str, Any]) -> None:
         if self.team.leads:
             with replacing(self.folder / f"{name}.pt") as scratch:

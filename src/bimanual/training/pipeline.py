@@ -72,7 +72,7 @@ def _reporter(folder: Path, show: Show) -> Iterator[Report]:
 def _plan(problem: Problem, work: Path) -> Plan:
     path = work / bundle.PLAN
     if not problem.team.lead(path.exists):
-        found = search(problem)
+        found = search(problem, work)
         if problem.team.leads:
             with replacing(path) as scratch:
                 scratch.write_bytes(bundle.plan_bytes(found))

@@ -41,7 +41,8 @@ class Rollouts:
         parts: np.ndarray,
         groups: np.ndarray | None,
     ) -> np.ndarray:
-        """Each path's cost, and the share of the time from `start` that it completes.
+        """Rows of each path's cost, the share of the time from `start` that it completes, and for each of the three
+        errors the share of its copies that this one ends.
 
         `parts` says which one each hand should touch. The fewer the paths, the more copies each meets, and paths of one
         group meet the same ones. Without groups every copy is the nominal world, undisturbed.
@@ -71,18 +72,21 @@ class Rollouts:
             device.array, (starts, forbidden, wrists, hands, goal, noise, path, copy)
         )
         costs, lasted, on_course = device.zeros(worlds.count), device.zeros(worlds.count), alive
+        causes = device.zeros(worlds.count, 3)
         for step, time in enumerate(times):
             frame = wrists[path, step], hands[path, step], goal[step], noise[step, copy]
-            smoothed, alive, within, cost = self._step(smoothed, alive, starts, forbidden, *frame)
-            on_course = on_course & alive & within
+            smoothed, alive, over, cost = self._step(smoothed, alive, starts, forbidden, *frame)
+            causes += over & on_course[:, None]
+            on_course = on_course & alive & ~over.any(-1)
             costs += (cost - _FAILED_COST) / len(times)
             if time >= start:
                 lasted += on_course
             if step % _LOOK_EVERY == 0 and not alive.any():
                 break
         worlds.physics.check()
-        scores = np.stack([device.numpy(costs) + _FAILED_COST, device.numpy(lasted) / (times >= start).sum()])
-        means = scores[:, : share * copies].reshape(2, share, copies).mean(-1)
+        completions = device.numpy(lasted) / (times >= start).sum()
+        scores = np.stack([device.numpy(costs) + _FAILED_COST, completions, *device.numpy(causes).T])
+        means = scores[:, : share * copies].reshape(-1, share, copies).mean(-1)
         return np.concatenate(self._team.gather(means), axis=1)[:, :total]
 
     def _advance(
@@ -106,4 +110,4 @@ class Rollouts:
         forces = norm(physics.grip_forces)[..., 0] / _FIRM_GRIP_N
         cost = xp.log1p(((errors / like(self._limits, errors)) ** 2).sum(-1))
         cost = clip(cost + flatten(0.1 * forces**2 + 0.1 * forces * forbidden, 2).sum(-1), 0.0, _FAILED_COST)
-        return smoothed, alive, ~metric.breached(errors, self._limits), xp.where(alive, cost, like(_FAILED_COST, cost))
+        return smoothed, alive, errors > like(self._limits, errors), xp.where(alive, cost, like(_FAILED_COST, cost))

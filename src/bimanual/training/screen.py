@@ -26,7 +26,6 @@ class Screen:
         cell = problem.cell
         self.arms, self._speeds = Arms(cell), _SPEED_SHARE * problem.settings.control.limits.speed[:6]
         self._roomy, self._guard = CollisionModel(cell, _CLEARANCE_M), CollisionModel(cell)
-        self._starts = geometry.from_planar(np.outer([0.0, -1.0, 1.0], [0, 0, metric.RESET_YAW_RAD]))
         self._model = model = build_scene(cell, problem.task.item, 1.0)
         held = np.isin(model.geom_bodyid, [model.body(part).id for part in PARTS])
         # Only the robots against the object.
@@ -47,7 +46,7 @@ class Screen:
 
     def faults(self, wrists: np.ndarray, hands: np.ndarray, times: np.ndarray) -> list[str]:
         """For each path, why the arms cannot follow it with room to spare, or nothing."""
-        wrists = geometry.compose(self._starts[:, None, None], wrists[:, None])
+        wrists = geometry.compose(metric.EXTREME_STARTS[:, None, None], wrists[:, None])
         angles = self._angles(wrists, wrists[:, :1, :1])
         far = np.linalg.norm(self.arms.wrists(angles)[..., :3] - wrists[..., :3], axis=-1).max((1, 2, 3)) > 1e-3
         far |= regularity(angles).min((1, 2, 3, 4)) < _MIN_REGULARITY
@@ -63,7 +62,7 @@ class Screen:
 
     def first_stop(self, wrists: np.ndarray, hands: np.ndarray) -> tuple[int, str] | None:
         """A frame of one path at which the collision guard would stop the robots, and who would be too near."""
-        for start in self._starts:
+        for start in metric.EXTREME_STARTS:
             for index, frame in enumerate(join(self.arms.reach(geometry.compose(start, wrists)), hands)):
                 if names := self._guard.nearest(frame)[1]:
                     return index, names

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
 from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.control.routes import ABOVE_M
-from bimanual.files import FailureError
+from bimanual.files import FailureError, replacing
 from bimanual.policies.plan import Plan
+from bimanual.tasks import metric
 from bimanual.tasks.stages import MIN_PAUSE_S, Stage, stages
 from bimanual.training.holds import FULL_PAUSE_S, PART, HoldBuilder, standing_off, style_bounds
 from bimanual.training.job import Problem
@@ -21,7 +23,7 @@ from bimanual.training.rollouts import Rollouts
 from bimanual.training.screen import Screen
 
 _REMEDY = f"Make the motion smaller or slower, or pause for {FULL_PAUSE_S:g} s between carrying and swinging."
-_MIN_COMPLETION, _GOOD_COMPLETION = 0.5, 0.9
+_MIN_COMPLETION, _GOOD_COMPLETION = 0.3, 0.75
 """Of a stage replayed blind. Below the first, feedback has nothing to build on. Below the second, search goes on."""
 _GRAZE_M = 0.004
 _DETOURS = [np.zeros(3)] + [
@@ -44,7 +46,8 @@ class _Slot:
     after: float
 
 
-def search(problem: Problem) -> Plan:
+def search(problem: Problem, folder: Path) -> Plan:
+    """Each stage's hold is kept in `folder` once it is found, and is not searched for again."""
     found = stages(problem.task)
     if not found:
         raise SearchError("The goal never moves. Give a keypose a position, rpy_deg or hinge_deg.")
@@ -67,8 +70,17 @@ def search(problem: Problem) -> Plan:
     for done, index in enumerate(order):
         slot = slots[index]
         neighbour = (holds[index + 1], slot.after) if index + 1 in holds else (holds.get(index - 1), slot.before)
-        holds[index] = searcher.solve(slot, style_bounds(*neighbour), partial(progress, done))
+        path = folder / f"hold_{index + 1}.npy"
+        if not problem.team.lead(path.exists):
+            hold = searcher.solve(slot, style_bounds(*neighbour), partial(progress, done))
+            problem.team.lead(partial(_keep, path, hold))
+        holds[index] = problem.team.lead(partial(np.load, path))
     return searcher.assemble(slots, [holds[index] for index in range(len(slots))])
+
+
+def _keep(path: Path, hold: np.ndarray) -> None:
+    with replacing(path) as scratch:
+        np.save(scratch, hold)
 
 
 class _Searcher:
@@ -89,17 +101,19 @@ class _Searcher:
         winners = []
         for attempt in range(settings.attempts):
 
-            def note(index: int, scores: np.ndarray, before: int = attempt * rounds) -> None:
-                cost, completion = scores[:, scores[0].argmin()]
-                report(before + index + 1, settings.attempts * rounds, {"cost": cost, "completion": completion})
+            def note(index: int, scores: np.ndarray, attempt: int = attempt) -> None:
+                cost, completion = scores[:2, scores[0].argmin()]
+                report(index + 1, rounds, {"cost": cost, "completion": completion, "attempt": attempt + 1})
 
             winners.append(self._best(slot, self._evolve(slot, proposer, note)))
-            if winners[-1][1] >= _GOOD_COMPLETION:
+            if winners[-1][1][1] >= _GOOD_COMPLETION:
                 break
-        _, done, hold = min(winners, key=lambda winner: winner[0])
+        hold, (_, done, *causes) = min(winners, key=lambda winner: winner[1][0])
         if done < _MIN_COMPLETION:
-            second = stage.start + done * (stage.end - stage.start)
-            raise SearchError(f"At about {second:.1f} s the object leaves its goal with every hold tried. {_REMEDY}")
+            second, error = stage.start + done * (stage.end - stage.start), metric.ERRORS[np.argmax(causes)]
+            raise SearchError(
+                f"At about {second:.1f} s the object's {error} leaves its goal with every hold tried. {_REMEDY}"
+            )
         return hold
 
     def _evolve(self, slot: _Slot, proposer: Proposer, note: Callable[[int, np.ndarray], None]) -> np.ndarray:
@@ -123,12 +137,12 @@ class _Searcher:
                 holds = np.concatenate([elites, fresh])
         return elites
 
-    def _best(self, slot: _Slot, elites: np.ndarray) -> tuple[float, float, np.ndarray]:
-        """The cost, completion and hold of the winner on many more copies."""
+    def _best(self, slot: _Slot, elites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The winner on many more copies, and its scores."""
         groups, which = np.divmod(np.arange(self.settings.candidates), len(elites))
         scores = np.mean([self._score(slot, elites[which], groups) for _ in range(2)], axis=0)
-        costs, completions = (np.bincount(which, score) / np.bincount(which) for score in scores)
-        return costs.min(), completions[costs.argmin()], elites[costs.argmin()]
+        means = np.array([np.bincount(which, row) / np.bincount(which) for row in scores])
+        return elites[means[0].argmin()], means[:, means[0].argmin()]
 
     def assemble(self, slots: list[_Slot], holds: list[np.ndarray]) -> Plan:
         """Join the stages. Between two, the hands change hold while they stand off."""

@@ -13,15 +13,15 @@ class SearchSettings(Settings):
     candidates: int = Field(default=40, ge=4)
     copies: int = Field(default=4, ge=1)
     """Randomised worlds that each candidate is scored in."""
-    proposal_rounds: int = Field(default=6, ge=1)
+    proposal_rounds: int = Field(default=4, ge=1)
     rounds: int = Field(default=16, ge=0)
     attempts: int = Field(default=3, ge=1)
-    """A stage starts afresh, this many times at most, while its best hold fails over a tenth of it."""
+    """A stage starts afresh, this many times at most, while its best hold completes under three quarters of it blind."""
 
 
 class TeacherSettings(Settings):
     steps: int = Field(default=1_400_000, ge=1)
-    validations: int = Field(default=4, ge=1)
+    validations: int = Field(default=7, ge=1)
     worlds: int = Field(default=256, ge=4)
     horizon: int = Field(default=16, ge=1)
     hidden: tuple[int, ...] = (128, 128)
@@ -53,6 +53,8 @@ class TrainingSettings(Settings):
     teacher: TeacherSettings = TeacherSettings()
     student: StudentSettings = StudentSettings()
     validation_trials: int = Field(default=96, ge=2)
+    good_enough: float = Field(default=0.985, gt=0)
+    """The validation completion at which the teacher, and then the student, stops early. Above 1, neither does."""
 
 
 PRESETS = {

@@ -20,7 +20,7 @@ from bimanual.training.job import Job, for_worlds
 _STREAM = 4
 _BATCH, _LEARNING_RATE = 512, 1.5e-3
 _MIN_INPUT_SPREAD, _MIN_OUTPUT_SPREAD = 0.01, 0.1
-_VALIDATED_ROUNDS = 3
+_VALIDATED_ROUNDS = 4
 
 
 class Student(nn.Module):
@@ -73,9 +73,9 @@ def distil(job: Job, teacher: Actor) -> tuple[Student, float]:
     student = Student(settings.hidden).to(job.simulator.torch_device)
     state = job.load("student") or {"done": 0, "score": -1.0, "features": [], "labels": [], "now": student.state_dict()}
     student.load_state_dict(state["now"])
-    if state["done"] < settings.rounds:
+    if job.goes_on(state, settings.rounds):
         collect = _collector(job, job.environment(_STREAM, state["done"], teacher), teacher, student)
-    while state["done"] < settings.rounds:
+    while job.goes_on(state, settings.rounds):
         shares = team.gather(collect(state["done"] > 0))
         for name, columns in zip(("features", "labels"), zip(*shares, strict=True), strict=True):
             state[name].append(torch.cat(columns))

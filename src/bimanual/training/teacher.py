@@ -129,12 +129,11 @@ def train_teacher(job: Job) -> tuple[Teacher, float]:
     total = -(-settings.steps // batch)
     state = job.load("teacher") or {"done": 0, "score": -1.0, "best": None, "ppo": teacher.ppo.save()}
     teacher.ppo.load(state["ppo"], None, strict=True)
-    # The second half is where the best checkpoint is to be found.
-    checks = set(np.linspace(total, total / 2, settings.validations).round().astype(int))
-    if state["done"] < total:
+    checks = set(np.linspace(total, total / 4, settings.validations).round().astype(int))
+    if job.goes_on(state, total):
         environment = job.environment(_STREAM, state["done"], teacher)
         step = teacher.stepper(environment)
-    while state["done"] < total:
+    while job.goes_on(state, total):
         try:
             figures = teacher.improve(environment, step)
         except FailureError:  # the simulator's: the networks are still as the last update left them
