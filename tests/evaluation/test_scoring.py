@@ -89,5 +89,5 @@ def test_placement_says_what_to_do(task, position, rpy, advice):
 
 
 def test_the_hands_let_go_only_over_the_support_or_after_a_fall(cell):
-    positions = [0.05, 0, 0.005], [0, 0, 0.03], [0.15, 0, 0], [0.3, 0, -0.2]
+    positions = [0.05, 0, 0.005], [0, 0, 0.03], [0, 0.15, 0], [0.3, 0, -0.2]
     assert [is_down(cell, geometry.pose_of(position)) for position in positions] == [True, False, False, True]

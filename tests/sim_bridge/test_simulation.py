@@ -8,7 +8,10 @@ from bimanual.control.messages import Directive, Scene
 from bimanual.sim_bridge.cell import SimulatedCell
 from bimanual.sim_bridge.score import blind, run_trials, student
 from bimanual.sim_bridge.setups import NUDGE_M, nudge_time, trial_setup
+from bimanual.sim_bridge.variation import Variation
+from bimanual.sim_bridge.worlds import Worlds
 from bimanual.tasks import metric
+from bimanual.tasks.task import builtin_tasks, load_task
 
 
 @pytest.fixture
@@ -76,3 +79,20 @@ def test_the_shipped_student_does_the_task_and_copes_with_a_nudge(cell, pilot, b
 
     assert failures(student(bundle), None) <= 3
     assert failures(student(bundle), "nudge") < failures(blind, "nudge")
+
+
+@pytest.mark.parametrize("name", builtin_tasks())
+def test_no_object_is_tipped_or_spun_out_of_tolerance_by_a_nudge(cell, pilot, name):
+    task = load_task(name)
+    setups = [trial_setup(task, 0, index, "nudge") for index in range(8)]
+    worlds, motors = (
+        Worlds(cell, task.item, pilot.control, 8, 180),
+        np.tile(np.pad(cell.home, ((0, 0), (0, 20))), (8, 1, 1)),
+    )
+    worlds.physics.vary(np.arange(8), Variation.stack([setup.variation for setup in setups]))
+    worlds.reset(worlds.device.everyone(8), motors, np.tile(task.item.rest, (8, 1)), np.zeros(8))
+    for step in range(20):
+        worlds.physics.step(motors[:, None].repeat(6, 1), np.array([setup.push for setup in setups]) * (3 <= step < 6))
+        assert not metric.breached(
+            metric.errors(worlds.physics.states, task.item.rest), metric.tolerances(task.item)
+        ).any()

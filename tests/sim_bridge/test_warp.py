@@ -58,6 +58,7 @@ def test_running_out_of_contacts_is_an_error(cell, bundle):
 
 def test_recorded_steps_learn_exactly_what_plain_ones_do(cell, task, pilot, tmp_path, monkeypatch):
     """The plan is so short that worlds finish and restart inside the recordings."""
+    monkeypatch.setattr("bimanual.training.environment._RESTART_EVERY", 2)
     plan = pilot.plan
     short = replace(pilot, plan=replace(plan, goal=plan.goal[:6], wrists=plan.wrists[:6], hands=plan.hands[:6]))
 

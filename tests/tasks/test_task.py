@@ -6,7 +6,7 @@ from bimanual import geometry
 from bimanual.files import InputError
 from bimanual.tasks import metric
 from bimanual.tasks.object_file import load_object
-from bimanual.tasks.stages import stages
+from bimanual.tasks.stages import Stage, stages
 from bimanual.tasks.task import BUILTIN, load_task
 from tests.rig import ROOT
 
@@ -23,7 +23,7 @@ def test_keyposes_keep_their_last_values_and_are_interpolated(tmp_path):
     halfway, end = task.goal_at(np.array([2.0, 8.0]))
     assert_allclose(halfway, [*geometry.pose_of([0, 0, 0.075], np.radians([0, 0, 5])), 0], atol=1e-12)
     assert_allclose(end, [*geometry.pose_of([0, 0, 0], np.radians([0, 0, 10])), np.pi / 3], atol=1e-12)
-    assert [(stage.start, stage.end, stage.parts) for stage in stages(task)] == [(1, 5, (0, 0)), (6, 8, (1, 1))]
+    assert stages(task) == [Stage(1, 5, carries=True, swings=False), Stage(6, 8, carries=False, swings=True)]
 
 
 @pytest.mark.parametrize(

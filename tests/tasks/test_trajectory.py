@@ -125,7 +125,9 @@ def test_a_noisy_capture_has_the_stages_of_its_keyposes(tmp_path, rate_hz):
     noise = geometry.pose_of(rng.normal(0, 0.0005, (len(goal), 3)), rng.normal(0, 0.005, (len(goal), 3)))
     noisy = np.column_stack([geometry.compose(goal, noise), goal[:, 7] + rng.normal(0, 0.01, len(goal))])
     found = stages(task_from(tmp_path, text_of(times=np.arange(len(goal)) / rate_hz, values=noisy)))
-    assert [stage.parts for stage in found] == [stage.parts for stage in stages(EXAMPLE)]
+    assert [(stage.carries, stage.swings) for stage in found] == [
+        (stage.carries, stage.swings) for stage in stages(EXAMPLE)
+    ]
     assert_allclose([(stage.start, stage.end) for stage in found], [(1, 5), (6, 8)], atol=0.15)
 
 

@@ -11,6 +11,8 @@ from bimanual.tasks.metric import RESET_RADIUS_M, RESET_YAW_RAD
 from bimanual.tasks.objects import HingedObject
 
 PUSH_S = 0.1
+_TIPPING_SHARE, _MAX_FOOT_M = 0.8, 0.1
+"""A large object overhangs its support, and tips about that edge."""
 
 
 def level_vectors(length: Array, bearing: Array) -> Array:
@@ -27,7 +29,8 @@ def reset_poses(draws: Draws, count: int) -> Array:
 def shove(item: HingedObject, variation: Variation, slide: Array) -> Array:
     """The force and torque that, held for `PUSH_S`, would slide a resting object by the horizontal vector `slide`.
 
-    The force acts at the object's foot, so that it slides and does not tip. The torque is about its middle.
+    The torque, about the bottom part's centre, puts the force where it neither tips nor turns the object. An object so
+    tall that it would topple as it stops is left alone.
     """
     distance = norm(slide)
     direction, gravity = slide / (distance + 1e-9), like(GRAVITY, slide) + variation.gravity
@@ -36,7 +39,10 @@ def shove(item: HingedObject, variation: Variation, slide: Array) -> Array:
     # distance = a T^2 / 2 + (a T)^2 / (2 braking), solved for the net acceleration a
     acceleration = braking / 2 * ((1 + 8 * distance / (braking * PUSH_S**2)) ** 0.5 - 1)
     force = item.mass * variation.object_mass[:, None] * (acceleration + braking) * direction
-    return join(force, geometry.cross(like([0.0, 0.0, -item.bottom.bounds[1, 2] / 2], force), force))
+    lowered = like(item.centre * [0, 0, 1], slide) * braking / (acceleration + braking)
+    lever, foot = like(item.centre - item.bottom.centre, slide) - lowered, np.abs(item.bottom.bounds - item.centre)
+    steady = braking * item.centre[2] < _TIPPING_SHARE * min(foot[:, :2].min(), _MAX_FOOT_M) * -gravity[:, 2:]
+    return join(force, geometry.cross(lever, force)) * steady
 
 
 def push_at(time: Array, push_time: Array, push: Array) -> Array:

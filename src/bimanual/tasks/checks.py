@@ -106,8 +106,9 @@ def _weight(cell: Cell, task: Task, goal: np.ndarray) -> Iterator[Fault]:
         for time in _first(when & (item.mass > limit)):
             detail = f"the object weighs {item.mass:g} kg, and the hands can {verb} {limit:.1f} kg."
             yield Fault(kind="too heavy", time_s=time, detail=f"{detail} Check its <mass>, which is in kilograms.")
-    centre = np.average([s.pose[:3] for s in item.top.shapes], axis=0, weights=[s.volume for s in item.top.shapes])
-    weight = item.top.mass * _GRAVITY * geometry.rotate(poses[:, 1, 3:], np.cross(centre, item.hinge_axis))[:, 2]
+    weight = (
+        item.top.mass * _GRAVITY * geometry.rotate(poses[:, 1, 3:], np.cross(item.top.centre, item.hinge_axis))[:, 2]
+    )
     torques, limit = np.abs(weight) + item.hinge_friction, 2 * _HAND_FORCE_N * _lever(item)
     for time in _first(swung & (torques > limit)):
         detail = f"the hinge takes {torques[swung].max():.3g} N m to turn, and the hands give {limit:.3g}."

@@ -89,6 +89,11 @@ class Part:
         low, high = self.bounds
         return (low + high) / 2 + BOX_CORNERS * (high - low) / 2
 
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """Of mass. A hull's counts as in the middle of its box."""
+        return np.average([s.pose[:3] for s in self.shapes], axis=0, weights=[s.volume for s in self.shapes])
+
     def mesh(self) -> Mesh:
         """The true surface."""
         primitives = [shape.mesh() for shape in self.shapes if not shape.hull]
@@ -129,6 +134,12 @@ class HingedObject:
     @property
     def rest(self) -> np.ndarray:
         return np.array([*geometry.IDENTITY, np.clip(0.0, *self.hinge_limits)])
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """Of mass, at rest."""
+        top = geometry.transform(self.top_pose(self.rest), self.top.centre)
+        return (self.bottom.mass * self.bottom.centre + self.top.mass * top) / self.mass
 
     @cached_property
     def longest_dimension(self) -> float:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
 from bimanual.arrays import Array, clip, join, like, namespace, norm
 from bimanual.cell.config import Cell
 from bimanual.policies.pilot import Pilot
-from bimanual.sim_bridge.device import Rows
+from bimanual.sim_bridge.device import Rows, Step
 from bimanual.sim_bridge.disturbances import action_bias, action_noise, level_vectors, reset_poses, shove
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.simulator import Simulator
@@ -36,11 +37,25 @@ class Environment:
         self.device = device = episodes.device
         self._item, self._rng, self._push_spans = task.item, rng, device.array(_push_spans(task))
         self._bias, self._rewinds = device.zeros(count, 2, 26), device.zeros(count)
-        self._clock, self._spent = device.zeros(1), device.array(np.zeros(count, dtype=bool))
+        self._spent, self._steps = device.array(np.zeros(count, dtype=bool)), 0
         self._saves = [[array + 0 for array in episodes.memory] for _ in range(2)]
         self._save_every = round(_SAVE_EVERY_S * pilot.control.rate_hz)
         episodes.vary(np.arange(count), Variation.draw(rng, count))
         self._restart(device.everyone(count))
+
+    def captured(self, work: Step) -> Step:
+        """`work`, which calls `step` once, made quick to repeat. Steps with and without restarts are recorded apart."""
+        kinds = [self.device.captured(work) for _ in range(2)]
+
+        def run(*arguments: Any) -> Any:
+            self._steps += 1
+            return kinds[self._restarts](*arguments)
+
+        return cast(Step, run)
+
+    @property
+    def _restarts(self) -> bool:
+        return self._steps % _RESTART_EVERY == 0
 
     def spread(self, actor: Callable[[Episodes], Array]) -> None:
         """Let `actor` drive for a plan's length while the worlds restart in turn, which spreads them over the task."""
@@ -51,7 +66,7 @@ class Environment:
             self._spent |= due
             self.step(actor(episodes))
 
-        captured = self.device.captured(step)
+        captured = self.captured(step)
         for turn in range(steps):
             captured(turns == turn)
 
@@ -63,15 +78,14 @@ class Environment:
         episodes = self.episodes
         errors = episodes.step(actions + self._bias + action_noise(episodes.draws, episodes.count))
         failed = metric.breached(errors, TOLERANCE_SHARE * episodes.tolerances)
-        self._clock += 1
         self._rewinds += failed
         self._spent |= (self._rewinds > _MAX_REWINDS) | (episodes.steps >= episodes.pilot.plan.steps)
-        restart = self._spent & (self._clock % _RESTART_EVERY == 0)
+        restart = self._spent & self._restarts
         if (rows := self.device.rows(failed & ~restart)).count:
             for live, old, new in zip(episodes.memory, *self._saves, strict=True):
                 rows.put(live, rows.of(old))
                 rows.put(new, rows.of(old))
-        if (rows := self.device.rows(restart)).count:
+        if self._restarts and (rows := self.device.rows(restart)).count:
             if episodes.physics.varies_quickly:
                 episodes.vary(rows.ids, Variation.draw(self._rng, rows.count))
             self._restart(rows)

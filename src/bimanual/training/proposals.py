@@ -45,14 +45,7 @@ class Proposer:
         # A hand can push a spot, or drag it by friction. It does most where the spot travels furthest.
         leverage = (along < 0.3) * ((parts == TOP) | (not stage.swings)) * distances.max(0) ** 3
         # Two hands carry well if they push or oppose each other, on a line through the centre of mass.
-        centre = np.average(
-            [
-                geometry.transform(pose, part.bounds.mean(0))
-                for pose, part in zip(item.part_poses(item.rest), item.parts, strict=True)
-            ],
-            axis=0,
-            weights=[part.mass for part in item.parts],
-        )
+        centre = item.centre
         opposite = _opposite(spots, centre[1], stage.swings)
         lever = (places + opposite[:, :3]) / 2 - centre
         lever -= need * (lever * need).sum(-1, keepdims=True)

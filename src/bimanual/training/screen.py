@@ -28,8 +28,9 @@ class Screen:
         self._roomy, self._guard = CollisionModel(cell, _CLEARANCE_M), CollisionModel(cell)
         self._model = model = build_scene(cell, problem.task.item, 1.0)
         held = np.isin(model.geom_bodyid, [model.body(part).id for part in PARTS])
+        solid = model.geom_contype != 0
         # Only the robots against the object.
-        model.geom_contype[:], model.geom_conaffinity[:] = held, ~held & (model.geom_bodyid > 0)
+        model.geom_contype[:], model.geom_conaffinity[:] = held & solid, ~held & (model.geom_bodyid > 0)
         self._data, self._columns = mujoco.MjData(model), joint_columns(model)
 
     def in_object(self, wrists: np.ndarray, hands: np.ndarray, states: np.ndarray, enough: np.ndarray) -> np.ndarray:

@@ -106,7 +106,7 @@ def _collector(
     """What gathers this process's share of a round's features and labels, given whether the student drives."""
     episodes = environment.episodes
 
-    @environment.device.captured
+    @environment.captured
     def step(student_drives: Array) -> tuple[Array, Array]:
         advice = clip(teacher(episodes), -1.0, 1.0)
         features, actions = _act(job, student, episodes.observe())

@@ -82,7 +82,7 @@ class Teacher:
             rewards = privileged.reward(errors, self._settings.reward_weights, view.seen, outputs)
             return view, namespace(errors).where(failed, like(0.0, errors), rewards), failed, finished
 
-        return environment.device.captured(step)
+        return environment.captured(step)
 
     @torch.no_grad()
     def __call__(self, episodes: Episodes) -> Array:
