@@ -1,5 +1,6 @@
 """The simulated arms and hands, on the real drivers' topics."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -44,6 +45,7 @@ class Node:
         topics = port.topics
         self._publish: dict[tuple[int, str], Any] = {}
         self._states: dict[tuple[int, str], tuple[JointState, np.ndarray]] = {}
+        self._inboxes: list[tuple[Callable[[], Iterator[Any]], Callable[[Any], None]]] = []
         for side in range(2):
             for kind, message in (
                 ("state", JointState),
@@ -58,9 +60,13 @@ class Node:
                 ("hand", hand_joint_names(cell, side), 6),
             ):
                 self._states[side, kind] = JointState(name=sorted(names)), first + np.argsort(names)
-            port.listen(Float64MultiArray, topics.arm(side, "command"), partial(self._on_arm, side))
+            self._inboxes.append(
+                (port.mailbox(Float64MultiArray, topics.arm(side, "command")), partial(self._on_arm, side))
+            )
             for group in HAND_GROUPS:
-                port.listen(JointTrajectory, topics.hand(side, group), partial(self._on_hand, side, group))
+                self._inboxes.append(
+                    (port.mailbox(JointTrajectory, topics.hand(side, group)), partial(self._on_hand, side, group))
+                )
         port.receive(Directive, "directive", self.world.direct)
         self._send_truth = port.sender("truth")
         self._programs: list[bool | None] = [None, None]
@@ -81,6 +87,7 @@ class Node:
 
         announce(0)
         for tick, now in enumerate(port.ticks(self._period), start=1):
+            self._take_commands()
             self.world.advance(now, self._samples)
             announce(tick)
 
@@ -90,6 +97,7 @@ class Node:
         for tick, now in enumerate(self.port.ticks(1 / RATE_HZ)):
             steps = max(1, round((now - simulated) * RATE_HZ))
             simulated += steps / RATE_HZ
+            self._take_commands()
             self.world.advance(now, min(steps, _MAX_CATCH_UP))
             self.report(now, slow=tick % HAND_EVERY == 0, born=tick >= _ZERO_STATES)
             if now >= frame_due:
@@ -113,6 +121,12 @@ class Node:
             if pendant.program_running != self._programs[side]:
                 self._programs[side] = pendant.program_running
                 self._publish[side, "program"](Bool(data=pendant.program_running))
+
+    def _take_commands(self) -> None:
+        """Once a tick. Waking for each of 1,500 messages a second cost more than the physics."""
+        for take, handle in self._inboxes:
+            for message in reversed(list(take())):
+                handle(message)
 
     def _on_arm(self, side: int, message: Float64MultiArray) -> None:
         self.world.command_arm(side, message.data)

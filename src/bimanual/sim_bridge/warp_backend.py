@@ -37,12 +37,13 @@ class WarpBackend(Backend):
         wp.config.log_level = wp.LOG_WARNING
         wp.init()
         self._warp, self._contacts = wp.device_from_torch(device.torch), contacts
+        self._stream = wp.stream_from_torch(device.torch) if self._warp.is_cuda else None
         self._varied = VariedModel(model)
         fields = [name for name in self._varied.fields(Variation.nominal(1)) if name not in (_CPU_ONLY, "opt.gravity")]
         with wp.ScopedDevice(self._warp):
             self._m = mjw.put_model(model, batch_sizes=dict.fromkeys([*fields, *_DERIVED], count))
             self._m.opt.gravity = wp.array(np.tile(model.opt.gravity, (count, 1)), dtype=wp.vec3)
-            self._m.opt.warn_overflow, self._m.opt.contact_sensor_maxmatch = False, contacts
+            self._m.opt.warn_overflow, self._m.opt.contact_sensor_maxmatch = False, max(1, 2 * contacts // 3)
             self._d = d = mjw.make_data(model, count, nconmax=contacts, njmax=_ROWS_A_CONTACT * contacts)
             self._step, self._sense_poses = self._graph(mjw.step), self._graph(_sense_poses)
             mjw.reset_data(self._m, d)
@@ -108,9 +109,7 @@ class WarpBackend(Backend):
 
     def _after_torch(self) -> AbstractContextManager[Any]:
         """On a GPU, Warp's work joins torch's queue."""
-        if self._warp.is_cuda:
-            return wp.ScopedStream(wp.stream_from_torch(self.device.torch), sync_enter=False)
-        return wp.ScopedDevice(self._warp)
+        return wp.ScopedStream(self._stream, sync_enter=False) if self._stream else wp.ScopedDevice(self._warp)
 
 
 def _sense_poses(model: Any, data: Any) -> None:

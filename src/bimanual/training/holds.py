@@ -29,13 +29,13 @@ RANGES = {
     "follow": (0.3, 1.0),  # the share of the part's rotation that the hand makes too
     "slip": (0.0, 1.0),  # from coming straight at the surface to sliding in along the fingers
     "roll": (-1.7, 1.7),
-    "pitch": (0.2, 1.3),  # of the forearm, down from level
+    "pitch": (0.2, 1.45),  # of the forearm, down from level
     "toe_in": (-0.3, 0.8),
     "WRJ2": (-0.4, 0.15),
     "WRJ1": (-0.4, 0.4),
     "J3": (0.0, 1.2),
     "J0": (0.1, 2.0),
-    "spread": (-0.25, 0.05),
+    "spread": (-0.33, 0.05),
     "THJ5": (-0.8, 0.8),
     "THJ4": (0.05, 1.0),
 }
@@ -47,6 +47,8 @@ LOW, HIGH = np.array(list(RANGES.values())).T
 MIRRORS = np.array([[1.0, 1.0, 1.0], [1.0, -1.0, 1.0]])
 _FACING_IN = geometry.from_matrix(np.array([[0.0, 0, 1], [0, -1, 0], [1, 0, 0]]))
 """The right wrist with its fingers along x and its palm towards +y."""
+_TURN_RAD_S = 0.8
+"""What a wrist manages over a whole pause, of which about half goes on letting go and reaching in."""
 _TIP_RADIUS_M, _LEADING_M, _CLEAR_M = 0.0075, 0.012, 0.004
 
 
@@ -127,7 +129,7 @@ def style_bounds(neighbour: np.ndarray | None, pause: float) -> tuple[np.ndarray
     """In a short pause a hand has time to move to another place, but hardly to turn or to change its shape."""
     low, high = np.tile(LOW, (2, 1)), np.tile(HIGH, (2, 1))
     if neighbour is not None:
-        leeway = (pause / FULL_PAUSE_S) ** 3 * (HIGH - LOW)[POSTURE]
+        leeway = np.minimum((pause / FULL_PAUSE_S) ** 3 * (HIGH - LOW)[POSTURE], _TURN_RAD_S * pause)
         low[:, POSTURE] = np.maximum(low[:, POSTURE], neighbour[:, POSTURE] - leeway)
         high[:, POSTURE] = np.minimum(high[:, POSTURE], neighbour[:, POSTURE] + leeway)
     return low, high

@@ -45,7 +45,8 @@ class Rollouts:
         errors the share of its copies that this one ends.
 
         `parts` says which one each hand should touch. The fewer the paths, the more copies each meets, and paths of one
-        group meet the same ones. Without groups every copy is the nominal world, undisturbed.
+        group meet the same ones. Without groups every copy is the nominal world, with the object a little out of
+        place, which a hold that merely balances does not survive.
         """
         worlds, device, rng, total = self._worlds, self._worlds.device, self._rng, len(wrists)
         share = self._team.share(total)
@@ -59,7 +60,9 @@ class Rollouts:
             Variation.draw(rng, kinds) if varied else Variation.nominal(kinds),
         )
         starts = geometry.from_planar(poses)[copy]
-        actual = geometry.from_planar(poses + varied * _PLACEMENT_ERROR * rng.normal(size=poses.shape))[copy]
+        actual = geometry.from_planar(poses + _PLACEMENT_ERROR * (rng.normal(size=poses.shape) if varied else 1.5))[
+            copy
+        ]
         motors = join(worlds.arms.reach(geometry.compose(starts[:, None], wrists[path, 0])), hands[path, 0])
         states = metric.placed(actual, self._task.goal_at(times[0]))
         worlds.physics.vary(np.arange(worlds.count), variation.map(lambda values: values[copy]))

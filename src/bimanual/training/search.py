@@ -94,11 +94,8 @@ class _Searcher:
         self, slot: _Slot, bounds: tuple[np.ndarray, np.ndarray], report: Callable[[int, int, dict[str, float]], None]
     ) -> np.ndarray:
         settings, stage = self.settings, slot.stage
-        proposer, rounds = (
-            Proposer(self.cell, self.task, stage, bounds, self.rng),
-            settings.proposal_rounds + settings.rounds,
-        )
-        winners = []
+        proposer = Proposer(self.cell, self.task, stage, bounds, self.rng)
+        rounds, winners = settings.proposal_rounds + settings.rounds, []
         for attempt in range(settings.attempts):
 
             def note(index: int, scores: np.ndarray, attempt: int = attempt) -> None:
@@ -126,9 +123,8 @@ class _Searcher:
             note(index, scores)
         holds = np.concatenate(guesses)[np.argsort(np.concatenate(costs))[: settings.candidates]]
         for index in range(settings.rounds + 1):
-            scores = self._score(
-                slot, holds, np.zeros(len(holds), dtype=int)
-            )  # the elites too, so that luck does not last
+            # The elites are scored anew, so that luck does not last.
+            scores = self._score(slot, holds, np.zeros(len(holds), dtype=int))
             elites = holds[np.argsort(scores[0])[: max(2, settings.candidates // 5)]]
             if index < settings.rounds:
                 note(settings.proposal_rounds + index, scores)
@@ -183,7 +179,7 @@ class _Searcher:
         for _ in range(30):
             holds = draw(2 * share)
             paths = self.builder.paths(stage, holds, times)
-            # Just clear of the surface at the start, the middle and the end; then waiting, and on the way down to there.
+            # Just clear of the surface at the start, middle and end; then waiting, and on the way down to there.
             lifts = [0.0, ABOVE_M / 2, ABOVE_M] if slot.before == stage.start else [0.0]
             frames = [0, len(times) // 2, -1] + [0] * len(lifts)
             shifts = paths.ease[:, frames]

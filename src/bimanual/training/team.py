@@ -60,8 +60,6 @@ class Team:
 
 
 ALONE = Team()
-
-
 Work = Callable[[Team, Simulator], object]
 
 

@@ -1,5 +1,5 @@
 <?xml version="1.0"?>
-<!-- A compact microwave of 34 x 44 x 26 cm and 9 kg. Its door faces the robots, with the hinge on the left and a bar handle. -->
+<!-- A compact microwave of 34 x 44 x 26 cm and 9 kg. Its door faces the robots, with the hinge on the left and a bar handle. Friction stands in for its latch. -->
 <robot name="microwave">
   <link name="bottom">
     <inertial><mass value="8.1"/></inertial>
@@ -18,6 +18,6 @@
     <origin xyz="-0.155 0.22 0.135"/>
     <axis xyz="0 0 -1"/>
     <limit lower="0" upper="1.75" effort="0" velocity="0"/>
-    <dynamics damping="0.02" friction="0.05"/>
+    <dynamics damping="0.02" friction="0.25"/>
   </joint>
 </robot>
