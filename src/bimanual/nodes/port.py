@@ -225,10 +225,10 @@ class Port:
 
     def _match(self, foreign: _Foreign) -> None:
         offers = [peer.qos_profile for peer in self.node.get_publishers_info_by_topic(foreign.topic)]
-        reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
-        qos = _qos(
-            foreign.depth, reliable, all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
-        )
+        # On a fast stream the next sample is there before a lost one could be resent, and acknowledging costs as much.
+        reliable = not foreign.polled and all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
+        latched = reliable and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
+        qos = _qos(foreign.depth, reliable, latched)
         if offers and (foreign.qos is None or qos != foreign.qos):
             node = self._polling if foreign.polled else self.node
             if foreign.subscription:
