@@ -31,7 +31,6 @@ def simulator(folder: Path) -> Figures:
 
 
 def training(folder: Path) -> Figures:
-    """The command that made the shipped bundle."""
     return _train("mujoco", folder)
 
 
@@ -84,5 +83,5 @@ def _by_timestep(policy: Path | str) -> dict[float, float]:
     setups = [trial_setup(bundle.task, SEED, index, "nudge" if index % 2 else None) for index in range(100)]
     for rate in (TRAINING_HZ, SCORING_HZ, 500.0):
         trials = run_trials(cell, bundle.pilot(cell), student(bundle), setups, SEED, rate)
-        figures[rate] = round(np.mean([trial.completion for trial in trials]), 4)
+        figures[rate] = round(float(np.mean([trial.completion for trial in trials])), 4)
     return figures

@@ -16,7 +16,7 @@ class SearchSettings(Settings):
     proposal_rounds: int = Field(default=4, ge=1)
     rounds: int = Field(default=16, ge=0)
     attempts: int = Field(default=3, ge=1)
-    """A stage starts afresh, this many times at most, while its best hold completes under three quarters of it blind."""
+    """A stage starts afresh, this many times at most, until a hold completes three quarters of it blind."""
 
 
 class TeacherSettings(Settings):
