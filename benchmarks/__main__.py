@@ -11,6 +11,7 @@ from tests.rig import leave_the_network
 
 BENCHMARKS = {
     "main": trials.main_job,
+    "tasks": trials.tasks,
     "feedback": trials.feedback,
     "injected": trials.injected,
     "delays": trials.delays,

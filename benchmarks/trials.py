@@ -1,5 +1,6 @@
 """What the policy achieves, through the whole graph in lockstep unless a figure says `batched`."""
 
+import os
 import time
 from collections import Counter
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 
 from benchmarks import SEED, Figures
 from bimanual.cell.config import load_cell
-from bimanual.policies.bundle import load_bundle
+from bimanual.policies.bundle import SHIPPED, load_bundle
 from bimanual.sim_bridge.score import blind, run_trials, student
 from bimanual.sim_bridge.setups import trial_setup
 from tests.rig import write_cell
@@ -41,6 +42,18 @@ def evaluate(out: Path, *options: object, trials: int = 20) -> Figures:
 def main_job(folder: Path) -> Figures:
     batched = bimanual_json("score", "box", "--trials", 500, "--seed", SEED)
     return {"graph": evaluate(folder), "batched": summary(batched)}
+
+
+def tasks(folder: Path) -> Figures:
+    """Each shipped policy but `box`, which `main` covers. The environment variable TASKS picks some by name."""
+    names = os.environ.get("TASKS", "").split() or sorted({path.name for path in SHIPPED.iterdir()} - {"box"})
+    return {
+        name: {
+            "batched": summary(bimanual_json("score", name, "--trials", 100, "--seed", SEED)),
+            "graph": evaluate(folder / name, "--policy", name, trials=5),
+        }
+        for name in names
+    }
 
 
 def feedback(folder: Path) -> Figures:
