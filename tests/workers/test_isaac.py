@@ -80,3 +80,8 @@ def test_a_dead_worker_is_named_and_leaves_a_checkpoint(isaac_python, cell, task
 def test_a_wrong_python_is_named(arguments, status, message):
     result = bimanual("backend", "check", "isaacgym", *arguments)
     assert result.returncode == status and message in result.stderr
+
+
+def test_a_cell_without_a_support_opens(isaac_python, cell, task):
+    physics = choose("isaacgym", isaac_python).open(cell.model_copy(update={"support": None}), task.item, 0.01, 1)
+    assert physics.frames.shape == (1, 14, 13)

@@ -74,7 +74,7 @@ def drives(model: mujoco.MjModel, fields: dict[str, np.ndarray]) -> np.ndarray:
 def frictions(model: mujoco.MjModel, fields: dict[str, np.ndarray], boxes: int) -> np.ndarray:
     """Of each actor. PhysX takes the mean of two shapes', and these give the scene's value for each pair."""
     held = model.body(PARTS[0]).geomadr[0]
-    grip, support = fields["geom_friction"][:, [held, model.geom("support").id], 0].T
+    grip, support = fields["geom_friction"][:, [held, model.geom("table").id], 0].T
     own = np.minimum(grip, support)
     return np.column_stack([2 * grip - own] * len(SIDES) + [own] + [2 * support - own] * boxes)
 
