@@ -10,7 +10,7 @@ from bimanual.cell.model import joint_columns
 from bimanual.cell.robots import MOTORS_TO_JOINTS
 from bimanual.sim_bridge.device import Device, Rows
 from bimanual.sim_bridge.scene import FRAME_VALUES
-from bimanual.sim_bridge.variation import Variation
+from bimanual.sim_bridge.variation import Variation, VariedModel
 
 
 class Backend(ABC):
@@ -27,6 +27,7 @@ class Backend(ABC):
 
     def __init__(self, model: mujoco.MjModel, count: int, device: Device) -> None:
         self.model, self.count, self.device = model, count, device
+        self._varied = VariedModel(model)
         self._sensors = device.zeros(count, model.nsensordata)
         self._joints = device.array(joint_columns(model))
         self._object = model.joint("object").qposadr[0]

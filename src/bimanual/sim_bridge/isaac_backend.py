@@ -15,7 +15,7 @@ from bimanual.sim_bridge.backend import Backend
 from bimanual.sim_bridge.device import Device, Rows
 from bimanual.sim_bridge.mujoco_backend import MujocoBackend
 from bimanual.sim_bridge.scene import FRAME_VALUES, PARTS
-from bimanual.sim_bridge.variation import GRAVITY, Variation, VariedModel
+from bimanual.sim_bridge.variation import GRAVITY, Variation
 from bimanual.tasks.objects import HingedObject
 from bimanual.worker_link import Worker
 
@@ -29,7 +29,7 @@ class IsaacBackend(Backend):
         self, cell: Cell, item: HingedObject, model: mujoco.MjModel, count: int, python: str, gpu: int
     ) -> None:
         super().__init__(model, count, Device())
-        self._item, self._varied, self._boxes = item, VariedModel(model), len(isaac_scene.furniture(cell))
+        self._item, self._boxes = item, len(isaac_scene.furniture(cell))
         joints, bodies = isaac_scene.hinges(model), model.nbody - 1
         self._angles, self._speeds = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
         self._hands = [

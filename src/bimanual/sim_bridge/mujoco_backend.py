@@ -9,7 +9,7 @@ from mujoco.batch import Batch
 from bimanual.sim_bridge.backend import Backend
 from bimanual.sim_bridge.device import Device, Rows
 from bimanual.sim_bridge.scene import FRAME_VALUES, PARTS, is_pose_sensor
-from bimanual.sim_bridge.variation import Variation, VariedModel
+from bimanual.sim_bridge.variation import Variation
 
 
 class MujocoBackend(Backend):
@@ -26,7 +26,7 @@ class MujocoBackend(Backend):
         self._sensed, self._forces = self._batch.bind("sensordata"), self._batch.bind("actuator_force")
         self._qacc = self._batch.bind("qacc_warmstart")
         self._push = self._batch.bind("xfrc_applied")[:, model.body(PARTS[0]).id]
-        self._varied, self._is_pose = VariedModel(model), is_pose_sensor(model)
+        self._is_pose = is_pose_sensor(model)
         self.memory, self.diverged = [self._batch.state, self._sensors], np.zeros(count, dtype=bool)
 
     def vary(self, ids: np.ndarray, variation: Variation) -> None:

@@ -16,7 +16,7 @@ from bimanual.sim_bridge.backend import Backend
 from bimanual.sim_bridge.device import Rows
 from bimanual.sim_bridge.scene import PARTS, is_pose_sensor
 from bimanual.sim_bridge.torch_device import TorchDevice
-from bimanual.sim_bridge.variation import Variation, VariedModel
+from bimanual.sim_bridge.variation import Variation
 
 _ROWS_A_CONTACT = 4
 """A contact takes three constraint rows. The fourth leaves room for joint limits and the fingers' couplings."""
@@ -38,7 +38,6 @@ class WarpBackend(Backend):
         wp.init()
         self._warp, self._contacts = wp.device_from_torch(device.torch), contacts
         self._stream = wp.stream_from_torch(device.torch) if self._warp.is_cuda else None
-        self._varied = VariedModel(model)
         fields = [name for name in self._varied.fields(Variation.nominal(1)) if name not in (_CPU_ONLY, "opt.gravity")]
         with wp.ScopedDevice(self._warp):
             self._m = mjw.put_model(model, batch_sizes=dict.fromkeys([*fields, *_DERIVED], count))

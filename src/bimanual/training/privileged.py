@@ -12,7 +12,7 @@ from bimanual.sim_bridge.episodes import Episodes
 from bimanual.tasks.stages import Stage
 
 SIZE = 527
-_FORCE_SCALE_N, _FIRM_GRIP_N = 10.0, 40.0
+_FORCE_SCALE_N, FIRM_GRIP_N = 10.0, 40.0
 _PHASES_PER_S, _FADE_S = 2.0, 0.5
 _SYNERGIES = (("FFJ3", "MFJ3", "RFJ3", "LFJ3"), ("FFJ0", "MFJ0", "RFJ0", "LFJ0"))
 _CURLS = np.array([[float(motor in group) for motor in HAND_MOTORS] for group in _SYNERGIES])
@@ -137,6 +137,6 @@ def reward(errors: Array, weights: tuple[float, float, float], seen: Privileged,
     """Equation 1, less for hands that stray from the object together, for a crushing grip and for large actions."""
     xp = namespace(errors)
     astray = norm(xp.mean(_misalignment(_frames(seen.table)), axis=-2))[..., 0]
-    crush = clip(norm(seen.forces.sum(-2))[..., 0] / _FIRM_GRIP_N - 1, 0.0, 2.0).sum(-1)
+    crush = clip(norm(seen.forces.sum(-2))[..., 0] / FIRM_GRIP_N - 1, 0.0, 2.0).sum(-1)
     penalty = 15 * astray + crush + 0.3 * xp.mean(actions * actions, axis=-1)
     return xp.exp(-(errors @ like(weights, errors)) - penalty)

@@ -11,9 +11,9 @@ from bimanual.sim_bridge.worlds import TRAINING_HZ, Worlds
 from bimanual.tasks import metric
 from bimanual.training.environment import TOLERANCE_SHARE
 from bimanual.training.job import Problem
+from bimanual.training.privileged import FIRM_GRIP_N
 
 _PLACEMENT_ERROR = np.array([0.004, 0.004, 0.01])
-_FIRM_GRIP_N = 40.0
 _FAILED_COST = 2.5
 _LEEWAY = np.array([1.2, 3.0, 1.5])
 """A copy runs on this far past the tolerances, so that a near miss costs less than not trying."""
@@ -55,14 +55,10 @@ class Rollouts:
         path = np.minimum(self._team.rank * share + own, total - 1)
         varied, groups = groups is not None, np.zeros(total, dtype=int) if groups is None else groups
         copy, kinds = groups[path] * copies + copy, (groups.max() + 1) * copies
-        poses, variation = (
-            varied * reset_poses(rng, kinds),
-            Variation.draw(rng, kinds) if varied else Variation.nominal(kinds),
-        )
-        starts = geometry.from_planar(poses)[copy]
-        actual = geometry.from_planar(poses + _PLACEMENT_ERROR * (rng.normal(size=poses.shape) if varied else 1.5))[
-            copy
-        ]
+        poses = varied * reset_poses(rng, kinds)
+        variation = Variation.draw(rng, kinds) if varied else Variation.nominal(kinds)
+        misplaced = poses + _PLACEMENT_ERROR * (rng.normal(size=poses.shape) if varied else 1.5)
+        starts, actual = geometry.from_planar(poses)[copy], geometry.from_planar(misplaced)[copy]
         motors = join(worlds.arms.reach(geometry.compose(starts[:, None], wrists[path, 0])), hands[path, 0])
         states = metric.placed(actual, self._task.goal_at(times[0]))
         worlds.physics.vary(np.arange(worlds.count), variation.map(lambda values: values[copy]))
@@ -110,7 +106,7 @@ class Rollouts:
         self._worlds.step(*targets, 0 * starts[:, :6], alive)
         errors = metric.errors(physics.states, goal)
         xp, alive = namespace(errors), alive & ~metric.breached(errors, _LEEWAY * self._limits) & ~physics.diverged
-        forces = norm(physics.grip_forces)[..., 0] / _FIRM_GRIP_N
+        forces = norm(physics.grip_forces)[..., 0] / FIRM_GRIP_N
         cost = xp.log1p(((errors / like(self._limits, errors)) ** 2).sum(-1))
         cost = clip(cost + flatten(0.1 * forces**2 + 0.1 * forces * forbidden, 2).sum(-1), 0.0, _FAILED_COST)
         return smoothed, alive, errors > like(self._limits, errors), xp.where(alive, cost, like(_FAILED_COST, cost))
