@@ -12,9 +12,26 @@ from bimanual.policies.bundle import Bundle, load_bundle
 MAX_TRIALS = 10_000
 
 
-def checked(cell: Path | None, policy: str) -> tuple[Cell, Bundle]:
+def loaded(cell: Path | None, policy: str, task: str | None) -> tuple[Cell, Bundle]:
+    """A plan for another goal than the policy's own has met no check yet, and meets them here."""
+    config, bundle = load_cell(cell), load_bundle(policy, task)
+    if bundle.task_file:
+        from bimanual.sim_bridge.screen import Screen
+        from bimanual.tasks.checks import find_faults
+
+        faults = [str(fault) for fault in find_faults(config, bundle.task) if fault.kind != "too fast"]
+        if (
+            why := faults[0]
+            if faults
+            else Screen(config, bundle.task.item, bundle.control.limits).objection(bundle.plan)
+        ):
+            raise InputError(f"This policy cannot follow {task}: {why.rstrip('.')}.")
+    return config, bundle
+
+
+def checked(cell: Path | None, policy: str, task: str | None = None) -> tuple[Cell, Bundle]:
     """Everything that a graph needs, so that a fault shows here and not in a node."""
-    config, bundle = load_cell(cell), load_bundle(policy)
+    config, bundle = loaded(cell, policy, task)
     bundle.network()
     import_module("bimanual.nodes.port")
     return config, bundle

@@ -7,6 +7,7 @@ from typing import Literal
 def score(
     policy: str,
     /,
+    task: str | None = None,
     trials: int = 100,
     seed: int = 0,
     inject: Literal["drop", "nudge"] | None = None,
@@ -17,22 +18,21 @@ def score(
 
     Args:
         policy: A bundle's folder, or a built-in task's name.
+        task: A goal to follow in place of the policy's own: a task file, or a task's name.
         trials: How many.
         seed: Picks the start poses and physics.
         inject: A push for every trial.
         cell: A cell file. Only its geometry is used. Without one, the simulated cell.
         json: Print the report as JSON.
     """
-    from bimanual.cell.config import load_cell
-    from bimanual.cli.common import check_numbers
+    from bimanual.cli.common import check_numbers, loaded
     from bimanual.cli.terminal import print_report, progress
     from bimanual.evaluation.results import Report, describe_run
-    from bimanual.policies.bundle import load_bundle
     from bimanual.sim_bridge.score import run_trials, student
     from bimanual.sim_bridge.setups import trial_setup
 
     check_numbers(trials, seed)
-    config, bundle = load_cell(cell), load_bundle(policy)
+    config, bundle = loaded(cell, policy, task)
     setups = [trial_setup(bundle.task, seed, index, inject) for index in range(trials)]
     with progress() as report:
         results = run_trials(
@@ -61,8 +61,9 @@ def replay(folder: Path, /, policy: str | None = None, json: bool = False) -> No
     from bimanual.policies.bundle import load_bundle
 
     with progress() as report:
-        other = load_bundle(policy) if policy else None
-        result = replaying.replay(RunFolder(folder), other, lambda share: report("replay", share, ""))
+        run = RunFolder(folder)
+        other = load_bundle(policy, run.task_file) if policy else None
+        result = replaying.replay(run, other, lambda share: report("replay", share, ""))
     print_report(result, json)
     if not json:
         gaps = result.differences.model_dump(exclude={"steps"})

@@ -12,7 +12,7 @@ _UNTRIED = (
 
 
 def train(
-    task: str,
+    tasks: list[str],
     /,
     out: Path,
     seed: int = 0,
@@ -24,12 +24,12 @@ def train(
     cell: Path | None = None,
     json: bool = False,
 ) -> None:
-    """Turn a task into a policy bundle. After a kill, the same command resumes.
+    """Turn tasks into one policy bundle. After a kill, the same command resumes.
 
     For several GPUs or machines, start it with `torchrun ... -m bimanual train`.
 
     Args:
-        task: A task file, or a built-in task's name.
+        tasks: Task files, or built-in tasks' names.
         out: The folder for the bundle. TensorBoard reads its `metrics` folder.
         seed: Of the search and of learning.
         preset: `paper` is the PPO of Table 7.
@@ -43,31 +43,41 @@ def train(
     from bimanual.cell.config import load_cell
     from bimanual.cli.common import check_numbers
     from bimanual.cli.terminal import progress, say
-    from bimanual.files import FailureError
+    from bimanual.files import FailureError, InputError
     from bimanual.sim_bridge.simulator import choose
     from bimanual.tasks.checks import find_faults
     from bimanual.tasks.task import load_task
     from bimanual.training.settings import load_settings
 
     check_numbers(seed=seed)
-    config, goal, simulator = load_cell(cell), load_task(task), choose(backend, isaac_python, contacts)
-    chosen = load_settings(preset, settings, simulator.on_gpu)
-    for fault in find_faults(config, goal):
-        if fault.kind != "too fast":  # a brief burst may cost only a few trials
-            raise FailureError(f"{task}: {fault}")
-        say(f"{task}: {fault}")
-    from bimanual.training import job, pipeline  # torch takes seconds, so bad input is refused first
+    config, simulator = load_cell(cell), choose(backend, isaac_python, contacts)
+    goals, chosen = [load_task(task) for task in tasks], load_settings(preset, settings, simulator.on_gpu)
+    if len({goal.name.casefold() for goal in goals}) < max(1, len(goals)):
+        raise InputError("Give one task or more, no two with the same name. A task is named after its file.")
+    for task, goal in zip(tasks, goals, strict=True):
+        for fault in find_faults(config, goal):
+            if fault.kind != "too fast":  # a brief burst may cost only a few trials
+                raise FailureError(f"{task}: {fault}")
+            say(f"{task}: {fault}")
+    from bimanual.training import pipeline, problem  # torch takes seconds, so bad input is refused first
 
     if simulator.name == "isaacgym":
         say(_UNTRIED)
     with progress() as show:
-        scores = pipeline.train(job.Problem(config, goal, chosen, seed, simulator), out, show)
-    if scores and json:
-        print(jsonlib.dumps({"bundle": str(out), "backend": simulator.name, "validation_completion": scores}))
-    elif scores:
-        figures = ", ".join(f"{actor} {score:.1%}" for actor, score in scores.items())
-        print(f"Trained in {simulator.name}. Completion on validation trials, half of them nudged: {figures}")
-        print(f"Try it: bimanual evaluate --policy {out}")
+        outcome = pipeline.train([problem.Problem(config, goal, chosen, seed, simulator) for goal in goals], out, show)
+    if outcome is None:
+        return
+    if json:
+        print(jsonlib.dumps({"bundle": str(out), "backend": simulator.name, "validation_completion": outcome.scores}))
+    else:
+        print(f"Trained in {simulator.name}. Completion on validation trials, half of them nudged:")
+        for name, scores in outcome.scores.items():
+            print(f"  {name}: " + ", ".join(f"{actor} {score:.1%}" for actor, score in scores.items()))
+        print(f"Try it: bimanual evaluate --policy {out}" + f" --task {goals[-1].name}" * (len(goals) > 1))
+    if outcome.unsolved:
+        raise FailureError(
+            "\n".join([*outcome.unsolved, f"The policy is kept in {out}. Try an easier goal, or another --seed."])
+        )
 
 
 def backend(action: Literal["check"], name: Backend, /, isaac_python: Path | None = None, json: bool = False) -> None:

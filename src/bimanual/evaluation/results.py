@@ -121,7 +121,7 @@ def breach_reason(error: np.ndarray, item: HingedObject) -> str:
 
 def describe_run(policy: Bundle, **fields: Any) -> Run:
     return Run(
-        task=policy.manifest.task,
+        task=policy.task.name,
         policy_digest=policy.digest,
         idle_completion_rate=metric.idle_completion(policy.task, policy.control.rate_hz),
         tolerances=metric.named_tolerances(policy.task.item),

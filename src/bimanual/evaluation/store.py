@@ -1,7 +1,6 @@
 """A run's folder. Each trial is on disk as soon as it ends, and the folder alone is enough to replay it."""
 
 import os
-import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,8 +11,9 @@ from bimanual.evaluation.recording import write_recording
 from bimanual.evaluation.results import Report, Run, Trace, Trial
 from bimanual.files import InputError, make_folder, read_json, write_text
 from bimanual.policies import bundle
+from bimanual.tasks.task import save_task
 
-REPORT, PAGE, CELL, POLICY = "report.json", "report.html", "cell.json", "policy"
+REPORT, PAGE, CELL, POLICY, GOAL = "report.json", "report.html", "cell.json", "policy", "goal"
 _MAX_BYTES = 200_000_000
 
 
@@ -40,8 +40,10 @@ class RunFolder:
         RunFolder.check_free(path)
         make_folder(path / POLICY)
         make_folder(path / "trials")
-        for name in policy.names:
-            shutil.copyfile(policy.folder / name, path / POLICY / name)
+        for name, content in policy.files.items():
+            (path / POLICY / name).write_bytes(content)
+        if policy.task_file:
+            save_task(policy.task, path / GOAL)
         write_text(path / CELL, cell.model_dump_json(indent=1))
         write_text(path / REPORT, Report(**run.model_dump()).model_dump_json(indent=1))
         return RunFolder(path)
@@ -50,7 +52,12 @@ class RunFolder:
         return read_json(self.path / CELL, Cell)
 
     def policy(self) -> bundle.Bundle:
-        return bundle.load_bundle(self.path.resolve() / POLICY)
+        return bundle.load_bundle(self.path.resolve() / POLICY, self.task_file)
+
+    @property
+    def task_file(self) -> Path | None:
+        """Of the goal that was followed, if it was not the policy's own."""
+        return next((self.path / GOAL).glob("*.yaml"), None)
 
     def remaining(self) -> range:
         """An aborted trial stays in the report and is not run again."""

@@ -1,9 +1,11 @@
-"""A policy bundle: a folder with the student network, its task, its plan and a manifest. It holds no pickles."""
+"""A policy bundle: a folder with the student and the planner, its tasks, a plan and a manifest. It holds no pickles."""
 
 import hashlib
 import io
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,14 +17,16 @@ from bimanual.cell.kinematics import Arms
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
 from bimanual.files import InputError, Settings, read_bytes, read_json, suggest, versions_up_to, write_text
 from bimanual.policies.action import Control
+from bimanual.policies.course import Category, lay
 from bimanual.policies.observation import LAYOUT, SIZE
 from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
-from bimanual.tasks.task import TASK, TRAJECTORY, Task, builtin_tasks, load_task
+from bimanual.policies.planner import Planner
+from bimanual.tasks.task import TASK, TRAJECTORY, Task, builtin_tasks, load_task, save_task, task_path
 
 BUNDLE_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")
-MANIFEST, NETWORK, PLAN = "manifest.json", "student.onnx", "plan.npz"
+MANIFEST, NETWORK, PLANNER, PLAN, OTHER_TASKS = "manifest.json", "student.onnx", "planner.onnx", "plan.npz", "tasks"
 _MAX_FILE_BYTES = 200_000_000
 _RETRAIN = "Restore the file, or train the bundle again with `bimanual train`."
 
@@ -30,6 +34,8 @@ _RETRAIN = "Restore the file, or train the bundle again with `bimanual train`."
 class Manifest(Settings):
     version: Annotated[int, versions_up_to(BUNDLE_VERSION)]
     task: str
+    """The one that it follows unless it is given another."""
+    categories: tuple[Category, ...] = Field(min_length=1)
     control: Control
     joints: tuple[str, ...]
     motors: tuple[str, ...]
@@ -51,21 +57,27 @@ class Manifest(Settings):
         return given
 
 
+def _session(model: bytes) -> Callable[[np.ndarray], np.ndarray]:
+    """A network in ONNX Runtime, on one thread."""
+    import onnxruntime  # only the processes that run one pay for it
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+    return lambda batch: session.run(None, {name: batch.astype(np.float32)})[0].astype(float)
+
+
 class Network:
-    """The student in ONNX Runtime, on one thread."""
+    """The student."""
 
     def __init__(self, model: bytes) -> None:
-        import onnxruntime  # only the processes that run a policy pay for it
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._run = _session(model)
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         """(..., 287) to (..., 2, 26)."""
-        batch = observations.reshape(-1, SIZE).astype(np.float32)
-        return self._session.run(None, {"observation": batch})[0].reshape(*observations.shape[:-1], 2, -1).astype(float)
+        return self._run(observations.reshape(-1, SIZE)).reshape(*observations.shape[:-1], 2, -1)
 
 
 @dataclass(frozen=True)
@@ -74,11 +86,11 @@ class Bundle:
     manifest: Manifest
     task: Task
     plan: Plan
-    model: bytes
-    names: tuple[str, ...]
-    """Of its files."""
+    files: dict[str, bytes]
     digest: str
-    """Of every file, so that two machines can tell whether they hold the same bundle."""
+    """Of every file and of the task followed, so that two machines can tell whether they run the same."""
+    task_file: Path | None = None
+    """Of the task that it follows, if that is not the folder's own."""
 
     @property
     def control(self) -> Control:
@@ -89,21 +101,53 @@ class Bundle:
 
     def network(self) -> Network:
         """The student, once it has reproduced the manifest's known action."""
-        try:
-            network = Network(self.model)
+        with self._running(NETWORK):
+            network = Network(self.files[NETWORK])
             gap = np.abs(network(np.array(self.manifest.known_observation)).ravel() - self.manifest.known_action).max()
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise InputError(f"{self.folder / NETWORK}: cannot be run ({error}). {_RETRAIN}") from None
-        if not gap < 1e-3:
-            raise InputError(
-                f"{self.folder / NETWORK}: its answer to known_observation is {gap:.3f} from the manifest's "
-                f"known_action, so the two do not belong together. {_RETRAIN}"
-            )
+        self._belongs(NETWORK, gap, "its answer to known_observation", "the manifest's known_action")
         return network
 
+    def planner(self) -> Planner:
+        """The planner, once it has reproduced the stored plan."""
+        with self._running(PLANNER):
+            planner = Planner(self.manifest.categories, self.control, _session(self.files[PLANNER]))
+            gap = np.abs(planner.plan(lay(self.task, planner.categories)).wrists - self.plan.wrists)[..., :3].max()
+        self._belongs(PLANNER, gap, "its plan for the bundle's task", PLAN)
+        return planner
 
-def load_bundle(policy: str | Path) -> Bundle:
-    """The bundle shipped for a built-in task, or the one in a folder."""
+    def following(self, name: str | Path) -> "Bundle":
+        """The same policy for another goal: one of its tasks by name, a built-in task, or a task file."""
+        if name == self.manifest.task:
+            return self
+        trained = name in [category.task for category in self.manifest.categories]
+        path = task_path(self.folder / OTHER_TASKS / name / f"{name}.yaml" if trained else name).resolve()
+        task = load_task(path)
+        plan = self.planner().plan(lay(task, self.manifest.categories))
+        return replace(
+            self, task=task, plan=plan, digest=_digest(self.digest.encode(), *task.files.values()), task_file=path
+        )
+
+    @contextmanager
+    def _running(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise InputError(f"{self.folder / name}: cannot be run ({error}). {_RETRAIN}") from None
+
+    def _belongs(self, name: str, gap: float, answer: str, expected: str) -> None:
+        if not gap < 1e-3:
+            raise InputError(
+                f"{self.folder / name}: {answer} is {gap:.3f} from {expected}, so the two do not belong together. "
+                + _RETRAIN
+            )
+
+
+def _digest(*contents: bytes) -> str:
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+
+
+def load_bundle(policy: str | Path, goal: str | Path | None = None) -> Bundle:
+    """The bundle shipped for a built-in task, or the one in a folder. It follows the task `goal`, or else its own."""
     shipped = [path.name for path in SHIPPED.glob("*")]
     folder = SHIPPED / policy if policy in shipped else Path(policy).resolve()
     if policy in shipped and (Path(policy) / MANIFEST).exists():
@@ -114,12 +158,13 @@ def load_bundle(policy: str | Path) -> Bundle:
         raise InputError(
             f"policy '{policy}' is no built-in and no folder with a {MANIFEST}. {suggest(str(policy), shipped)}"
         )
-    manifest, task = read_json(folder / MANIFEST, Manifest), load_task(folder / TASK)
-    names = MANIFEST, NETWORK, PLAN, TASK, *task.item.files, *[TRAJECTORY] * task.dense
+    manifest = read_json(folder / MANIFEST, Manifest)
+    task = replace(load_task(folder / TASK), name=manifest.task)
+    names = MANIFEST, NETWORK, PLANNER, PLAN, TASK, *task.item.files, *[TRAJECTORY] * task.dense
     files = {name: read_bytes(folder / name, _MAX_FILE_BYTES) for name in names}
     plan = read_plan(folder / PLAN, task, manifest.control)
-    digest = hashlib.sha256(b"".join(files.values())).hexdigest()[:16]
-    return Bundle(folder, manifest, task, plan, files[NETWORK], names, digest)
+    bundle = Bundle(folder, manifest, task, plan, files, _digest(*files.values()))
+    return bundle.following(goal) if goal else bundle
 
 
 def read_plan(path: Path, task: Task, control: Control) -> Plan:
@@ -137,14 +182,11 @@ def read_plan(path: Path, task: Task, control: Control) -> Plan:
     return plan
 
 
-def plan_bytes(plan: Plan) -> bytes:
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, goal=plan.goal, wrists=plan.wrists, hands=plan.hands)
-    return buffer.getvalue()
-
-
-def save_bundle(folder: Path, manifest: Manifest, task: Task, plan: Plan, model: bytes) -> None:
-    """The manifest is written last, so a folder that has one is whole."""
-    for name, content in ((NETWORK, model), (PLAN, plan_bytes(plan)), *task.files.items()):
+def save_bundle(folder: Path, manifest: Manifest, tasks: list[Task], plan: Plan, models: dict[str, bytes]) -> None:
+    """`plan` is for the first task. The manifest is written last, so a folder that has one is whole."""
+    np.savez_compressed(folder / PLAN, goal=plan.goal, wrists=plan.wrists, hands=plan.hands)
+    for name, content in (models | tasks[0].files).items():
         (folder / name).write_bytes(content)
+    for task in tasks[1:]:
+        save_task(task, folder / OTHER_TASKS / task.name)
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))

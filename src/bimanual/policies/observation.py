@@ -8,6 +8,8 @@ from bimanual.policies.action import Control
 from bimanual.tasks.objects import HingedObject
 
 WINDOW = 10
+EVEN = np.arange(WINDOW, dtype=float)
+"""When a window is sampled, in units of its usual gap."""
 LAYOUT = {
     "right_hand_joints": 24,
     "left_hand_joints": 24,
@@ -22,8 +24,8 @@ LAYOUT = {
 SIZE = sum(LAYOUT.values())
 
 
-def window_times(control: Control, time: Array) -> Array:
-    return time[..., None] + like(np.arange(WINDOW) * control.window_gap_s, time)
+def window_times(control: Control, time: Array, spacing: Array = EVEN) -> Array:
+    return time[..., None] + like(spacing, time) * control.window_gap_s
 
 
 def carry_forward(seen: Array, goal_then: Array, goal_now: Array) -> Array:

@@ -24,16 +24,18 @@ class Pilot:
     def planned(self, start: Array, time: Array) -> Array:
         return self.plan.wrists_at(start, time[..., None])[..., 0, :, :]
 
-    def windows(self, start: Array, time: Array, state: Array) -> Array:
-        times = observation.window_times(self.control, time)
+    def windows(self, start: Array, time: Array, state: Array, spacing: Array = observation.EVEN) -> Array:
+        times = observation.window_times(self.control, time, spacing)
         return observation.windows(state, self.plan.goal_at(start, times), self.plan.wrists_at(start, times))
 
-    def observe(self, start: Array, time: Array, joints: Array, seen: Array, seen_time: Array) -> Array:
+    def observe(
+        self, start: Array, time: Array, joints: Array, seen: Array, seen_time: Array, spacing: Array = observation.EVEN
+    ) -> Array:
         """Table 6, from measured joints and the object's state as it was seen at `seen_time`."""
         goals = self.plan.goal_at(start, namespace(time).stack([seen_time, time], axis=-1))
         state = observation.carry_forward(seen, goals[..., 0, :], goals[..., 1, :])
         wrists = self.arms.wrists(joints[..., :6])
-        return observation.observe(self.item, joints, wrists, state, self.windows(start, time, state))
+        return observation.observe(self.item, joints, wrists, state, self.windows(start, time, state, spacing))
 
     def blind_action(self, time: Array) -> Array:
         """What replays the plan without feedback."""

@@ -1,4 +1,4 @@
-"""A plan: the goal with the wrist poses and hand targets that search found for it, for the object at rest."""
+"""A plan: the goal with the wrist poses and hand targets for it, for the object at rest."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,10 @@ class Plan:
         return geometry.compose(start[..., None, None, :], self._poses_at(self.wrists, times))
 
     def hands_at(self, times: Array) -> Array:
-        before, after, share = self._between(self.hands, times)
+        return self.values_at(self.hands, times)
+
+    def values_at(self, frames: np.ndarray, times: Array) -> Array:
+        before, after, share = self._between(frames, times)
         return before + (after - before) * share
 
     def _poses_at(self, frames: np.ndarray, times: Array) -> Array:
@@ -50,5 +53,8 @@ class Plan:
         xp = namespace(times)
         place = clip(times * self.rate_hz, 0, self.steps)
         floor = clip(xp.floor(place), 0, self.steps - 1)
-        index, table = xp.astype(floor, xp.int64), like(frames, times)
-        return table[index], table[index + 1], (place - floor).reshape((*times.shape, *[1] * (frames.ndim - 1)))
+        before, after = (self._frames(frames, xp.astype(floor, xp.int64) + later, times) for later in (0, 1))
+        return before, after, (place - floor).reshape((*times.shape, *[1] * (before.ndim - times.ndim)))
+
+    def _frames(self, table: np.ndarray, index: Array, times: Array) -> Array:
+        return like(table, times)[index]

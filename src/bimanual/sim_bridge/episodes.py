@@ -1,4 +1,6 @@
-"""Trials of one plan in batched worlds, each on its own clock. Training and `score` both step these."""
+"""Trials in batched worlds, each on its own clock. Training and `score` both step these."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -6,9 +8,11 @@ from bimanual import geometry
 from bimanual.arrays import Array, flatten, join, like, namespace
 from bimanual.cell.config import Cell
 from bimanual.policies import action
+from bimanual.policies.observation import EVEN
 from bimanual.policies.pilot import Pilot
 from bimanual.sim_bridge.device import Rows
 from bimanual.sim_bridge.disturbances import push_at
+from bimanual.sim_bridge.plans import Plans
 from bimanual.sim_bridge.sensing import Sensing
 from bimanual.sim_bridge.setups import Setup
 from bimanual.sim_bridge.simulator import MUJOCO, Simulator
@@ -29,11 +33,20 @@ class Episodes:
         rng: np.random.Generator,
         physics_hz: float = SCORING_HZ,
         simulator: Simulator = MUJOCO,
+        plans: Plans | None = None,
     ) -> None:
-        self.pilot, self.count = pilot, count
+        """With `plans`, each world follows its own in place of the pilot's."""
+        plans = plans or Plans.stack([pilot.plan], np.zeros(count, dtype=int))
         self.worlds = Worlds(cell, pilot.item, pilot.control, count, physics_hz, simulator)
         self.physics, self.device = self.worlds.physics, self.worlds.device
-        device = self.device
+        device, hinge = self.device, pilot.item.hinge_pose
+        self.count, self.plans = count, plans.on(device)
+        sized = replace(
+            pilot.item, hinge_pose=device.array(join(hinge[:3] * plans.sizes, np.tile(hinge[3:], (count, 1))))
+        )
+        self.pilot = replace(pilot, plan=self.plans, item=sized)
+        self.spacing = device.array(np.tile(EVEN, (count, 1)))
+        """Of the windows that the student sees."""
         self.draws = device.draws(rng)
         self.sensing = Sensing(device, count, pilot.control.period, self.draws)
         self.tolerances = metric.tolerances(pilot.item)
@@ -43,7 +56,7 @@ class Episodes:
         self.untouched = device.zeros(count, 6)
         """The object's shift and turn from its goal, in the goal's axes, when no hand last touched it."""
         self._push_time, self._push = device.zeros(count), device.zeros(count, 6)
-        self._ready = pilot.arms.reach(pilot.plan.wrists[0])
+        self._ready = device.array(pilot.arms.reach(plans.wrists[:, 0])[plans.which])
 
     @property
     def memory(self) -> list[Array]:
@@ -58,6 +71,7 @@ class Episodes:
         return self.pilot.goal(self.start, self.time)
 
     def vary(self, ids: np.ndarray, variation: Variation) -> None:
+        variation = variation._replace(object_stretch=self.plans.sizes[ids])
         self.physics.vary(ids, variation)
         for live, values in zip(self.variation, variation, strict=True):
             live[self.device.array(ids)] = self.device.array(values)
@@ -70,11 +84,11 @@ class Episodes:
 
     def reset(self, rows: Rows, start: Array, push_time: Array, push: Array, arm_delay_s: Array) -> None:
         """The goal and the plan move to where the object is seen to be, and the hands wait at the plan's start."""
-        plan = self.pilot.plan
-        states = metric.placed(geometry.from_planar(start), like(plan.goal[0], start))
+        pilot, now = replace(self.pilot, plan=self.plans.of(rows)), 0 * start[:, 0]
+        states = pilot.goal(geometry.from_planar(start), now)
         self.sensing.reset(rows, states)
         seen = geometry.from_planar(geometry.to_planar(rows.of(self.sensing.seen)))
-        waiting = like(action.plain_action(plan.hands[0]), start) + 0 * start[:, :1, None]
+        waiting = action.plain_action(pilot.plan.hands_at(now[:, None])[:, 0])
         for live, value in (
             (self.start, seen),
             (self.steps, 0.0),
@@ -84,14 +98,16 @@ class Episodes:
             (self._push, push),
         ):
             rows.put(live, value)
-        wrists, hands = self.pilot.targets(seen, 0 * start[:, 0], waiting)
-        angles = self.pilot.arms.solve(wrists, like(self._ready, start) + 0 * wrists[..., :6], _START_ITERATIONS)
+        wrists, hands = pilot.targets(seen, now, waiting)
+        angles = pilot.arms.solve(wrists, rows.of(self._ready), _START_ITERATIONS)
         self.worlds.reset(rows, join(angles, hands), states, arm_delay_s)
 
     def observe(self) -> Array:
         """What the student sees."""
         joints = self.sensing.joints(self.physics.joints)
-        return self.pilot.observe(self.start, self.time, joints, self.sensing.seen, self.sensing.seen_time)
+        return self.pilot.observe(
+            self.start, self.time, joints, self.sensing.seen, self.sensing.seen_time, self.spacing
+        )
 
     def step(self, actions: Array, alive: Array | None = None) -> Array:
         """Returns the true errors against the goal, NaN where physics diverged."""

@@ -11,6 +11,7 @@ from bimanual.evaluation.results import Trial, breach_reason
 from bimanual.policies.bundle import Bundle
 from bimanual.policies.pilot import Pilot
 from bimanual.sim_bridge.episodes import Episodes
+from bimanual.sim_bridge.plans import Plans
 from bimanual.sim_bridge.setups import Setup
 from bimanual.sim_bridge.worlds import SCORING_HZ
 from bimanual.tasks import metric
@@ -37,24 +38,26 @@ def run_trials(
     seed: int,
     physics_hz: float = SCORING_HZ,
     report: Callable[[float], None] = lambda share: None,
+    plans: Plans | None = None,
 ) -> list[Trial]:
-    """Scored on true poses. A trial also ends where the collision guard would stop it."""
-    guard, total, trials = CollisionModel(cell), pilot.plan.steps, list[Trial]()
-    for first in range(0, len(setups), _BATCH):
-        batch = setups[first : first + _BATCH]
-        episodes = Episodes(cell, pilot, len(batch), np.random.default_rng([seed, first]), physics_hz)
+    """Scored on true poses. A trial also ends where the collision guard would stop it. `plans` has one for each."""
+    guard, trials, size = CollisionModel(cell), list[Trial](), len(setups) if plans else _BATCH
+    for first in range(0, len(setups), size):
+        batch = setups[first : first + size]
+        episodes = Episodes(cell, pilot, len(batch), np.random.default_rng([seed, first]), physics_hz, plans=plans)
         episodes.set_up(batch)
-        lasted, reasons = np.full(len(batch), total), ["completed"] * len(batch)
-        for step in range(total):
-            errors = episodes.step(actor(episodes), lasted == total)
+        total = episodes.plans.ends
+        lasted, reasons = total.copy(), ["completed"] * len(batch)
+        for step in range(total.max()):
+            errors = episodes.step(actor(episodes), lasted > step)
             over = metric.breached(errors, episodes.tolerances)
-            for world in np.flatnonzero(lasted == total):
+            for world in np.flatnonzero(lasted > step):
                 names = "" if over[world] else guard.nearest(episodes.worlds.motion.position[world])[1]
                 if over[world] or names:
                     lasted[world] = step
                     reasons[world] = f"collision ahead: {names}" if names else breach_reason(errors[world], pilot.item)
-            report((first + len(batch) * (step + 1) / total) / len(setups))
-            if (lasted < total).all():
+            report((first + len(batch) * (step + 1) / total.max()) / len(setups))
+            if (lasted <= step).all():
                 break
         for index, (setup, share, reason) in enumerate(zip(batch, lasted / total, reasons, strict=True), start=first):
             start = tuple(setup.start)

@@ -43,6 +43,10 @@ class Simulator:
             return IsaacBackend(cell, item, model, count, self.python, self.index)
         return MujocoBackend(model, count, self.sharers)
 
+    def stretches(self, item: HingedObject) -> bool:
+        """Whether each world can have its own proportions. Worlds share a mesh, and Isaac Gym scales evenly."""
+        return self.name != "isaacgym" and not any(shape.hull for part in item.parts for shape in part.shapes)
+
     @property
     def torch_device(self) -> str:
         """Where the worlds' tensors are, and so where the networks should be."""

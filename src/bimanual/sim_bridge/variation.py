@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from bimanual import geometry
 from bimanual.arrays import Array, join
 from bimanual.cell.model import joint_columns
 from bimanual.sim_bridge.scene import GRIP_FRICTION, PARTS, SUPPORT_FRICTION
@@ -24,6 +25,8 @@ class Variation(NamedTuple):
     object_mass: Array
     object_friction: Array
     object_scale: Array
+    object_stretch: Array
+    """Along each of its axes. It is not drawn here, since the plan must be made for it."""
     gravity: Array
 
     @staticmethod
@@ -43,6 +46,7 @@ class Variation(NamedTuple):
             object_mass=rng.uniform(0.5, 1.5, count),
             object_friction=rng.uniform(0.5, 1.5, count),
             object_scale=rng.uniform(0.95, 1.05, count),
+            object_stretch=np.ones((count, 3)),
             gravity=rng.normal(0, 0.4, (count, 3)),
         )
 
@@ -110,9 +114,31 @@ class VariedModel:
             ("actuator_gainprm", servos, kp),
         ):
             field(name)[:, rows] *= factor.reshape(factor.shape + (1,) * (field(name).ndim - factor.ndim))
+        if self.resizes:
+            self._stretch(fields, v.object_stretch)
         field("actuator_biasprm")[..., 1:3] *= np.stack([kp, kv], -1)
         field("jnt_range")[:, joints] += v.limits.reshape(count, -1, 2)
         friction = field("geom_friction")[..., 0]
         friction[:, self._geoms] = (GRIP_FRICTION * v.object_friction * v.robot_friction)[:, None]
         friction[:, model.geom_bodyid == 0] = (SUPPORT_FRICTION * v.object_friction)[:, None]
         return fields
+
+    def _stretch(self, fields: dict[str, np.ndarray], stretch: np.ndarray) -> None:
+        """Exact for boxes that lie along the object's axes. Round shapes stay round, and bounds only grow."""
+        model, parts, geoms = self._model, self._parts, self._geoms
+
+        def along(wxyz: np.ndarray) -> np.ndarray:
+            return np.einsum("wi,nij->wnj", stretch, geometry.to_matrix(wxyz) ** 2)
+
+        turns = model.body_quat[model.geom_bodyid[geoms]]
+        sides, kinds = along(geometry.multiply(turns, model.geom_quat[geoms])), model.geom_type[geoms, None]
+        cylinder = np.stack([sides[..., :2].mean(-1), sides[..., 2], sides[..., 2]], axis=-1)
+        rounded = np.where(kinds == mujoco.mjtGeom.mjGEOM_CYLINDER, cylinder, sides.mean(-1, keepdims=True))
+        fields["geom_size"][:, geoms] *= np.where(kinds == mujoco.mjtGeom.mjGEOM_BOX, sides, rounded)
+        fields["geom_pos"][:, geoms] *= along(turns)
+        fields["body_pos"][:, parts] *= stretch[:, None]
+        fields["body_ipos"][:, parts] *= along(model.body_quat[parts])
+        fields["geom_rbound"][:, geoms] *= stretch.max(1)[:, None]
+        fields["geom_aabb"][:, geoms] *= stretch.max(1)[:, None, None]
+        reach = np.linalg.norm(np.abs(model.bvh_aabb[self._volumes]).reshape(-1, 2, 3).sum(1), axis=1)
+        fields["bvh_aabb"][:, self._volumes, 3:] += 1.1 * np.outer(np.abs(stretch - 1).max(1), reach)[..., None]

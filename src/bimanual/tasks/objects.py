@@ -138,14 +138,28 @@ class HingedObject:
     @cached_property
     def centre(self) -> np.ndarray:
         """Of mass, at rest."""
-        top = geometry.transform(self.top_pose(self.rest), self.top.centre)
+        return self.centre_at(self.rest[7])
+
+    def centre_at(self, hinge: float) -> np.ndarray:
+        """Of mass, in the bottom part's frame."""
+        top = geometry.transform(self.top_pose(np.append(geometry.IDENTITY, hinge)), self.top.centre)
         return (self.bottom.mass * self.bottom.centre + self.top.mass * top) / self.mass
 
     @cached_property
-    def longest_dimension(self) -> float:
-        """The longest side of the box around the object at rest."""
+    def size(self) -> np.ndarray:
+        """Of the box around the object at rest."""
         top = geometry.transform(self.top_pose(self.rest), self.top.corners)
-        return float(np.ptp(np.concatenate([self.bottom.corners, top]), axis=0).max())
+        return np.ptp(np.concatenate([self.bottom.corners, top]), axis=0)
+
+    @property
+    def longest_dimension(self) -> float:
+        return float(self.size.max())
+
+    def stays_open(self, states: np.ndarray) -> np.ndarray:
+        """Whether the hinge's friction holds the top where it is, with a margin for a heavier or tilted one."""
+        moment = 9.81 * self.top.mass * np.cross(self.hinge_axis, self.top.centre)
+        torque = geometry.rotate(self.top_pose(states)[..., 3:], moment)[..., 2]
+        return 1.3 * np.abs(torque) + 0.1 * np.linalg.norm(moment) < self.hinge_friction
 
     def top_pose(self, state: Array) -> Array:
         hinge = geometry.compose(state[..., :7], like(self.hinge_pose, state))

@@ -11,6 +11,8 @@ from bimanual.tasks.task import Task
 BOTTOM, TOP = 0, 1
 MIN_PAUSE_S = 0.6
 """The least time in which the hands can take a new hold."""
+_MIN_START_S = 0.2
+"""For the first hold, at which the hands wait from the start."""
 _EXACT = np.full(3, 1e-6)
 _STILL_SPEEDS, _STILL_OFFSETS = np.array([0.015, 0.08, 0.12]), np.array([0.01, 0.05, 0.1])
 """Of position, rotation and hinge. In a captured motion, less than this is noise."""
@@ -26,14 +28,15 @@ class Stage:
 
 
 def stages(task: Task) -> list[Stage]:
-    """The hands let go only in a pause that is long enough, with the object set down and the hinge at rest."""
+    """The hands let go only in a pause that is long enough, with the object set down and its top shut or stiff."""
     found: list[Stage] = []
     times, states, moved = _captured_steps(task) if task.dense else _exact_steps(task)
     height, tilt, opening = _STILL_OFFSETS if task.dense else _EXACT
-    for start, end, state, (slides, turns, swings) in zip(times, times[1:], states, moved, strict=False):
+    falls = (np.abs(states[:, 7] - task.item.rest[7]) > opening) & ~task.item.stays_open(states)
+    for start, end, state, held, (slides, turns, swings) in zip(times, times[1:], states, falls, moved, strict=False):
         upright = 2 * np.abs(state[4:6]).max() < tilt
         carries = bool(slides or turns or state[2] > height or not upright)
-        swings = bool(swings or abs(state[7] - task.item.rest[7]) > opening)
+        swings = bool(swings or held)
         if not (carries or swings):
             continue
         last = found[-1] if found else None
@@ -42,6 +45,15 @@ def stages(task: Task) -> list[Stage]:
         else:
             found.append(Stage(float(start), float(end), carries, swings))
     return found
+
+
+def lacks_a_start(found: list[Stage]) -> str:
+    """Why the hands cannot begin on these stages, if they cannot."""
+    if not found:
+        return "The goal never moves. Give a keypose a position, rpy_deg or hinge_deg."
+    if found[0].start < _MIN_START_S:
+        return f"The goal moves at {found[0].start:g} s, before the hands can take hold. Start with `- {{t: 1.0}}`."
+    return ""
 
 
 def _exact_steps(task: Task) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

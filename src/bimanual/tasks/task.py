@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from bimanual import geometry
 from bimanual.cell.config import Metres
 from bimanual.cell.robots import Vector
-from bimanual.files import InputError, Settings, read_yaml, suggest, versions_up_to
+from bimanual.files import InputError, Settings, make_folder, read_yaml, suggest, versions_up_to
 from bimanual.tasks.object_file import load_object
 from bimanual.tasks.objects import URDF, HingedObject
 from bimanual.tasks.trajectory import MAX_DURATION_S, MAX_TRAVEL_M, MIN_DURATION_S, Trajectory, Up, read_trajectory
@@ -108,18 +108,33 @@ class Task:
 
     def goal(self, rate_hz: float) -> np.ndarray:
         """The state at time 0 and after each control step."""
-        return self.goal_at(np.arange(round(self.duration * rate_hz) + 1) / rate_hz)
+        return self.goal_at(self.frame_times(rate_hz))
+
+    def frame_times(self, rate_hz: float) -> np.ndarray:
+        return np.arange(round(self.duration * rate_hz) + 1) / rate_hz
 
 
 def builtin_tasks() -> list[str]:
     return sorted(path.stem for path in BUILTIN.glob("*.yaml"))
 
 
-def load_task(name: str | Path) -> Task:
-    """A built-in task, or the one in a file."""
+def task_path(name: str | Path) -> Path:
     path = BUILTIN / f"{name}.yaml" if name in builtin_tasks() else Path(name)
     if not path.exists():
         raise InputError(f"'{name}' is neither a file nor a built-in task. {suggest(str(name), builtin_tasks())}")
+    return path
+
+
+def save_task(task: Task, folder: Path) -> None:
+    """With all that it refers to. Its file is named after it."""
+    make_folder(folder)
+    for name, content in task.files.items():
+        (folder / (f"{task.name}.yaml" if name == TASK else name)).write_bytes(content)
+
+
+def load_task(name: str | Path) -> Task:
+    """A built-in task, or the one in a file."""
+    path = task_path(name)
     file = read_yaml(path, TaskFile)
     item = load_object(_find_object(file.object, path))
     if file.trajectory:

@@ -5,24 +5,42 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from bimanual.files import InputError, make_folder
-from bimanual.policies import bundle
-from bimanual.training.job import Problem
+import torch
+
+from bimanual.files import InputError, make_folder, replacing
+from bimanual.training.problem import Problem
+from bimanual.training.team import Team
 
 CHECKPOINTS = "checkpoints"
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    team: Team
+
+    def save(self, state: dict[str, Any]) -> None:
+        if self.team.leads:
+            with replacing(self.path) as scratch:
+                torch.save(state, scratch)
+
+    def load(self) -> dict[str, Any] | None:
+        return self.team.lead(lambda: torch.load(self.path, "cpu", weights_only=True) if self.path.exists() else None)
+
+
 @contextmanager
-def claimed(out: Path, problem: Problem) -> Iterator[Path]:
-    """The folder, if `out` is new or holds an unfinished run of this very problem. It goes once the block succeeds."""
+def claimed(out: Path, problems: list[Problem]) -> Iterator[Path]:
+    """The folder, if `out` is new or holds an unfinished run of these problems. It goes once the block succeeds."""
     job = {
-        "task": problem.task.digest,
-        "cell": problem.cell.model_dump(mode="json"),
-        "backend": problem.simulator.name,
-        "settings": problem.settings.model_dump(mode="json"),
-        "seed": problem.seed,
+        "task": [problem.task.digest for problem in problems],
+        "cell": problems[0].cell.model_dump(mode="json"),
+        "backend": problems[0].simulator.name,
+        "settings": problems[0].settings.model_dump(mode="json"),
+        "seed": problems[0].seed,
     }
     work = out / CHECKPOINTS
     record = work / "job.json"
@@ -34,10 +52,7 @@ def claimed(out: Path, problem: Problem) -> Iterator[Path]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{out}: another `bimanual train` is writing here. Choose another --out.") from None
-        if not (work / bundle.PLAN).exists() and record.read_text() != json.dumps(job):
-            # A failed search is answered by changing the task, and its holds were for the old one.
-            for hold in work.glob("hold_*.npy"):
-                hold.unlink()
+        if not any(work.glob("*.pt")):  # a failed search is answered by changing the task
             record.write_text(json.dumps(job))
         started = json.loads(record.read_text())
         if changed := [key for key in job if job[key] != started.get(key)]:

@@ -20,6 +20,8 @@ from bimanual.tasks.task import Task
 
 STANDOFF_M = 0.05
 """How far from the object the fingertips wait."""
+_NEAREST_WAIT = 0.2
+"""The share of that which is left in the shortest first pause."""
 REACH_IN_S, SETTLE_S, LET_GO_S = 0.6, 0.15, 0.4
 FULL_PAUSE_S = 2.0
 """Enough to let go, change to any other hold and reach in, without hurry."""
@@ -61,6 +63,27 @@ def _finger_synergies() -> np.ndarray:
     return table
 
 
+_SYNERGIES = _finger_synergies()
+
+
+def hand_targets(holds: np.ndarray) -> np.ndarray:
+    return holds[..., STYLE] @ _SYNERGIES
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A stage with the pauses around it. The last has none after it, and the hands keep hold."""
+
+    stage: Stage
+    before: float
+    after: float
+
+    @property
+    def opens(self) -> bool:
+        """Whether it is the task's first."""
+        return self.before == self.stage.start
+
+
 @dataclass(frozen=True)
 class Paths:
     """For several holds: (holds, frames, 2, ...) arrays."""
@@ -74,16 +97,15 @@ class Paths:
 
 
 class HoldBuilder:
-    def __init__(self, cell: Cell, task: Task) -> None:
-        self._task, self._synergies = task, _finger_synergies()
+    def __init__(self, cell: Cell) -> None:
         self._model = model = robot_spec(cell).compile()
         self._data, self._joints = mujoco.MjData(model), joint_columns(model)[0, 6:]
         self._tips = [model.body(f"right_hand_{tip}").id for tip in robots.FINGERTIPS[:4]]
         self._wrist = Arms(cell).wrists(np.zeros((2, 6)))[0]
 
-    def paths(self, stage: Stage, holds: np.ndarray, times: np.ndarray) -> Paths:
+    def paths(self, task: Task, stage: Stage, holds: np.ndarray, times: np.ndarray) -> Paths:
         """Hands that stay in each of `holds` at all `times`."""
-        item, hands, normals = self._task.item, holds[..., STYLE] @ self._synergies, holds[..., NORMAL]
+        item, hands, normals = task.item, hand_targets(holds), holds[..., NORMAL]
         rotation = geometry.multiply(geometry.from_rpy(holds[..., RPY]), _FACING_IN)
         tips, pointing = geometry.rotate(rotation[..., None, :], self._fingertips(hands))
         depths = -(tips * normals[..., None, :]).sum(-1, keepdims=True)
@@ -97,7 +119,7 @@ class HoldBuilder:
             (vector * MIRRORS)[:, None]
             for vector in (holds[..., SPOT] - press * normals, touch, ease, STANDOFF_M * away / (norm(away) + 1e-9))
         )
-        goal = self._task.goal_at(np.array([stage.start, *np.clip(times, stage.start, stage.end)]))
+        goal = task.goal_at(np.array([stage.start, *np.clip(times, stage.start, stage.end)]))
         moves = geometry.compose(item.part_poses(goal), geometry.invert(item.part_poses(item.rest)))
         moves = moves[:, holds[..., PART].astype(int)].swapaxes(0, 1)
         first, moves = moves[:, :1], moves[:, 1:]
@@ -135,15 +157,20 @@ def style_bounds(neighbour: np.ndarray | None, pause: float) -> tuple[np.ndarray
     return low, high
 
 
-def standing_off(paths: Paths, stage: Stage, times: np.ndarray, before: float, after: float) -> np.ndarray:
-    """Wrist poses that reach in ahead of the stage and let go after it, given the pauses on both sides.
+def angles_of(wxyz: np.ndarray) -> np.ndarray:
+    """The `RPY` of both rows that give these two wrist orientations."""
+    return geometry.to_rpy(geometry.multiply(np.stack([wxyz[0], _mirrored(wxyz[1])]), geometry.conjugate(_FACING_IN)))
 
-    Two stages share the pause between them. The first stage has the one before it to itself.
+
+def standing_off(paths: Paths, slot: Slot, until: np.ndarray, since: np.ndarray) -> np.ndarray:
+    """Wrist poses that reach in ahead of the stage and let go after it, given the time until and since it.
+
+    Two stages share the pause between them. The first has its own, and if that is short the hands wait nearer.
     """
-    own = before if before == stage.start else before / 2
-    hurry = min(1.0, 2 * own / FULL_PAUSE_S), min(1.0, after / FULL_PAUSE_S)
-    reach_in = (stage.start - SETTLE_S * hurry[0] - times) / (REACH_IN_S * hurry[0])
-    let_go = (times - stage.end - SETTLE_S * hurry[1]) / (LET_GO_S * hurry[1]) if after else 0 * times
+    hurry = min(1.0, (1 + slot.opens) * slot.before / FULL_PAUSE_S), min(1.0, slot.after / FULL_PAUSE_S)
+    reach_in = (until - SETTLE_S * hurry[0]) / (REACH_IN_S * hurry[0])
+    let_go = (since - SETTLE_S * hurry[1]) / (LET_GO_S * hurry[1]) if slot.after else 0 * since
     share = np.maximum(reach_in, let_go)[:, None, None]
-    moves = geometry.smoothstep(share / 0.8) * paths.ease + geometry.smoothstep((share - 0.1) / 0.9) * paths.away
+    far = np.where(slot.opens & (until > 0), max(_NEAREST_WAIT, hurry[0] ** 2), 1.0)[:, None, None]
+    moves = geometry.smoothstep(share / 0.8) * paths.ease + geometry.smoothstep((share - 0.1) / 0.9) * far * paths.away
     return join(paths.wrists[..., :3] + moves, paths.wrists[..., 3:])

@@ -1,6 +1,5 @@
-"""What every learning stage is given: the problem, a place for checkpoints, and a way to measure an actor."""
+"""What learning is given for a task: its goals, a place for checkpoints, and a way to measure an actor."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,79 +8,63 @@ import numpy as np
 import torch
 
 from bimanual.arrays import Array
-from bimanual.cell.config import Cell
-from bimanual.files import replacing
+from bimanual.cell.kinematics import Arms
+from bimanual.evaluation.results import Trial
 from bimanual.policies.pilot import Pilot
 from bimanual.sim_bridge.score import Actor, run_trials
 from bimanual.sim_bridge.setups import trial_setup
-from bimanual.sim_bridge.simulator import MUJOCO, Simulator
-from bimanual.tasks.task import Task
+from bimanual.training.checkpoints import Checkpoint
+from bimanual.training.drills import Drills
 from bimanual.training.environment import Environment
-from bimanual.training.settings import TrainingSettings
-from bimanual.training.team import ALONE, Team
+from bimanual.training.problem import Problem
 
-_VALIDATION_STREAM = 2
-Report = Callable[[str, int, int, dict[str, float]], None]
-"""Takes the stage, how much of it is done and out of how much, and its latest figures."""
-
-
-def _unreported(*news: Any) -> None:
-    pass
-
-
-@dataclass(frozen=True)
-class Problem:
-    cell: Cell
-    task: Task
-    settings: TrainingSettings
-    seed: int = 0
-    simulator: Simulator = MUJOCO
-    team: Team = ALONE
-    report: Report = _unreported
+_ENVIRONMENT_STREAM, _VALIDATION_STREAM = 3, 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job(Problem):
-    pilot: Pilot
+    drills: Drills
     folder: Path
+
+    @property
+    def pilot(self) -> Pilot:
+        """For the task's own goal."""
+        return Pilot(self.task.item, self.drills.plans[0], self.settings.control, Arms(self.cell))
 
     def tensor(self, values: Array) -> torch.Tensor:
         """For the networks, from worlds on any device."""
         return torch.as_tensor(values, dtype=torch.float32, device=self.simulator.torch_device)
 
-    def environment(self, stream: int, progress: int, actor: Actor) -> Environment:
-        """Worlds that `actor` has spread over the task. `progress` keeps a resumed stage from repeating its draws."""
-        rng = np.random.default_rng([self.seed, stream, progress, self.team.rank])
+    def environment(self, progress: int, actor: Actor) -> Environment:
+        """Worlds that `actor` has spread over the task. `progress` keeps a resumed run from repeating its draws."""
+        rng = np.random.default_rng([self.seed, _ENVIRONMENT_STREAM, progress, self.team.rank])
         torch.manual_seed(int(rng.integers(2**31)))
-        worlds = self.team.share(self.settings.teacher.worlds)
-        environment = Environment(self.cell, self.task, self.pilot, worlds, rng, self.simulator)
+        plans = self.drills.for_worlds(self.team.share(self.settings.teacher.worlds), self.team.rank)
+        environment = Environment(self.cell, self.pilot, plans, self.drills.push_spans, rng, self.simulator)
         environment.spread(actor)
         return environment
 
-    def validate(self, actor: Actor) -> float:
-        """Mean completion on fixed trials that no update has seen, half of them nudged.
+    def trials(self, actor: Actor) -> list[Trial]:
+        """Fixed trials of the task's own goal that no update has seen, half of them nudged.
 
         They run as `score` does, on the CPU and at a finer step, so a habit that suits only the back end is not picked.
         """
         setups = [
             trial_setup(self.task, self.seed, trial, "nudge" if trial % 2 else None, _VALIDATION_STREAM)
-            for trial in np.array_split(range(self.settings.validation_trials), self.team.size)[self.team.rank].tolist()
+            for trial in self.team.part_of(self.settings.validation_trials).tolist()
         ]
         trials = run_trials(self.cell, self.pilot, actor, setups, self.seed + self.team.rank)
-        return float(np.concatenate(self.team.gather([trial.completion for trial in trials])).mean())
+        return [trial for share in self.team.gather(trials) for trial in share]
+
+    def validate(self, actor: Actor) -> float:
+        return float(np.mean([trial.completion for trial in self.trials(actor)]))
 
     def goes_on(self, state: dict[str, Any], total: int) -> bool:
         """Whether a stage with this checkpoint has more to do."""
         return state["done"] < total and state["score"] < self.settings.good_enough
 
-    def save(self, name: str, checkpoint: dict[str, Any]) -> None:
-        if self.team.leads:
-            with replacing(self.folder / f"{name}.pt") as scratch:
-                torch.save(checkpoint, scratch)
-
-    def load(self, name: str) -> dict[str, Any] | None:
-        path = self.folder / f"{name}.pt"
-        return self.team.lead(lambda: torch.load(path, "cpu", weights_only=True) if path.exists() else None)
+    def checkpoint(self, name: str) -> Checkpoint:
+        return Checkpoint(self.folder / f"{name}.pt", self.team)
 
 
 def for_worlds(outputs: torch.Tensor, example: Array) -> Array:

@@ -1,8 +1,9 @@
-"""`bimanual train`: search, teacher, student, bundle. Each stage keeps checkpoints, so a killed run resumes."""
+"""`bimanual train`: search, planner, teachers, student, bundle. Each keeps checkpoints, so a killed run resumes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,20 +12,21 @@ import numpy as np
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from bimanual.cell.kinematics import Arms
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
-from bimanual.files import replacing
-from bimanual.policies import bundle, observation
-from bimanual.policies.pilot import Pilot
-from bimanual.policies.plan import Plan
-from bimanual.sim_bridge.score import blind
+from bimanual.policies import bundle, observation, planner
+from bimanual.policies.course import Category
+from bimanual.sim_bridge.score import Actor, blind
 from bimanual.sim_bridge.sensing import POSE_RATE_HZ
 from bimanual.sim_bridge.simulator import Simulator
+from bimanual.training.assembly import Solution
+from bimanual.training.augmentation import run_loop
 from bimanual.training.checkpoints import claimed
-from bimanual.training.job import Job, Problem, Report
-from bimanual.training.search import search
-from bimanual.training.student import Student, distil
-from bimanual.training.teacher import train_teacher
+from bimanual.training.export import to_onnx
+from bimanual.training.job import Job
+from bimanual.training.planner import Transformer
+from bimanual.training.problem import Problem
+from bimanual.training.search import SearchError, search
+from bimanual.training.student import Student, as_actor, distil
 from bimanual.training.team import Team, joined
 
 METRICS = "metrics"
@@ -32,36 +34,54 @@ Show = Callable[[str, float, str], None]
 """Takes the stage, the share of it that is done, and a line of detail."""
 
 
-def train(problem: Problem, out: Path, show: Show) -> dict[str, float] | None:
-    """Returns the validation completions, or under torchrun nothing on all but the first process."""
-    with joined(problem.simulator, partial(_train, problem, out, None)) as (team, simulator):
-        return _train(problem, out, show, team, simulator)
+@dataclass(frozen=True)
+class Outcome:
+    scores: dict[str, dict[str, float]]
+    """For each task, the validation completions of its plan replayed blind, its teacher and the student."""
+    unsolved: list[str]
+    """When and why the student fails, for each task that it has not learnt."""
 
 
-def _train(problem: Problem, out: Path, show: Show | None, team: Team, simulator: Simulator) -> dict[str, float] | None:
+def train(problems: list[Problem], out: Path, show: Show) -> Outcome | None:
+    """One policy for problems that differ only in their task. Under torchrun, one process has an outcome."""
+    with joined(problems[0].simulator, partial(_train, problems, out, None)) as (team, simulator):
+        return _train(problems, out, show, team, simulator)
+
+
+def _train(problems: list[Problem], out: Path, show: Show | None, team: Team, simulator: Simulator) -> Outcome | None:
     # The networks are small, and torch's idle threads would spin on the cores that physics needs.
     torch.set_num_threads(1)
-    problem = replace(problem, team=team, simulator=simulator)
+    problems = [replace(problem, team=team, simulator=simulator) for problem in problems]
     with ExitStack() as stack:
-        work = team.lead(lambda: stack.enter_context(claimed(out, problem)))
+        work = team.lead(lambda: stack.enter_context(claimed(out, problems)))
         if team.leads and show:
-            problem = replace(problem, report=stack.enter_context(_reporter(out / METRICS, show)))
-        pilot = Pilot(problem.task.item, _plan(problem, work), problem.settings.control, Arms(problem.cell))
-        job = Job(**vars(problem), pilot=pilot, folder=work)
-        teacher, teacher_score = train_teacher(job)
-        student, student_score = distil(job, teacher)
-        scores = {"plan": job.validate(blind), "teacher": teacher_score, "student": student_score}
+            report = stack.enter_context(_reporter(out / METRICS, show))
+            problems = [
+                replace(each, report=partial(report, each.task.name * (len(problems) > 1))) for each in problems
+            ]
+        solved = [_search(problem, work) for problem in problems]
+        network, teachers = run_loop(problems, solved, work)
+        jobs, taught = [teacher.job for teacher in teachers], [teacher.train() for teacher in teachers]
+        student, learnt = distil(teachers)
+        scores = {
+            job.task.name: {"plan": job.validate(blind), "teacher": teacher, "student": pupil}
+            for job, teacher, pupil in zip(jobs, taught, learnt, strict=True)
+        }
+        weak = [job for job, score in zip(jobs, learnt, strict=True) if score < job.settings.solved]
+        unsolved = [_how_it_fails(job, as_actor(job, student)) for job in weak]
         if not team.leads:
             return None
-        _save(job, student, scores, out)
-    return scores
+        _save(jobs, tuple(category for _, category in solved), network, student.cpu(), scores, out)
+    return Outcome(scores, unsolved)
 
 
 @contextmanager
-def _reporter(folder: Path, show: Show) -> Iterator[Report]:
+def _reporter(folder: Path, show: Show) -> Iterator[Callable[..., None]]:
+    """A `Report` that first takes the name of the task, if there are several."""
     with SummaryWriter(folder, flush_secs=5) as board:
 
-        def report(stage: str, done: int, total: int, figures: dict[str, float]) -> None:
+        def report(task: str, stage: str, done: int, total: int, figures: dict[str, float]) -> None:
+            stage = f"{stage} of {task}" if task and stage in ("search", "teacher") else stage
             for name, value in figures.items():
                 board.add_scalar(f"{stage}/{name}", value, done)
             show(stage, done / total, ", ".join(f"{name} {value:.3g}" for name, value in figures.items()))
@@ -69,25 +89,39 @@ def _reporter(folder: Path, show: Show) -> Iterator[Report]:
         yield report
 
 
-def _plan(problem: Problem, work: Path) -> Plan:
-    path = work / bundle.PLAN
-    if not problem.team.lead(path.exists):
-        found = search(problem, work)
-        if problem.team.leads:
-            with replacing(path) as scratch:
-                scratch.write_bytes(bundle.plan_bytes(found))
-    return problem.team.lead(lambda: bundle.read_plan(path, problem.task, problem.settings.control))
+def _search(problem: Problem, work: Path) -> tuple[Solution, Category]:
+    try:
+        return search(problem, work)
+    except SearchError as error:
+        raise SearchError(f"{problem.task.name}: {error}", error.second) from None
 
 
-def _save(job: Job, student: Student, scores: dict[str, float], out: Path) -> None:
-    example = _observations(job)
+def _how_it_fails(job: Job, actor: Actor) -> str:
+    failed = [trial for trial in job.trials(actor) if trial.completion < 1]
+    second = np.median([trial.completion for trial in failed]) * job.task.duration
+    reason = Counter(trial.stop_reason for trial in failed).most_common(1)[0][0]
+    counts = f"{len(failed)} of {job.settings.validation_trials}"
+    return f"{job.task.name} is not solved: {counts} trials fail, typically at {second:.1f} s ({reason})."
+
+
+def _save(
+    jobs: list[Job],
+    categories: tuple[Category, ...],
+    network: Transformer,
+    student: Student,
+    scores: dict[str, dict[str, float]],
+    out: Path,
+) -> None:
+    job = jobs[0]
+    example, control = _observations(job), job.settings.control
     with torch.no_grad():
         known_action = student(torch.from_numpy(example[:1]).float())[0].tolist()
     packages = ["bimanual", "mujoco-core", "torch", "rsl-rl-lib"] + ["mujoco-warp"] * (job.simulator.name == "warp")
     manifest = bundle.Manifest(
         version=bundle.BUNDLE_VERSION,
         task=job.task.name,
-        control=job.settings.control,
+        categories=categories,
+        control=control,
         joints=JOINT_NAMES,
         motors=MOTOR_NAMES,
         observation=tuple(observation.LAYOUT.items()),
@@ -103,8 +137,15 @@ def _save(job: Job, student: Student, scores: dict[str, float], out: Path) -> No
             "validation_completion": scores,
         },
     )
-    bundle.save_bundle(out, manifest, job.task, job.pilot.plan, student.to_onnx(example))
-    bundle.load_bundle(out.resolve()).network()
+    steps = planner.inputs(job.drills.courses[0], control.rate_hz)[: 2 * observation.WINDOW]
+    models = {
+        bundle.NETWORK: to_onnx(student, example, "observation", "action"),
+        bundle.PLANNER: to_onnx(network, steps.reshape(2, observation.WINDOW, -1), "steps", "wrists"),
+    }
+    bundle.save_bundle(out, manifest, [job.task for job in jobs], job.pilot.plan, models)
+    saved = bundle.load_bundle(out.resolve())
+    saved.network()
+    saved.planner()
 
 
 def _observations(job: Job) -> np.ndarray:

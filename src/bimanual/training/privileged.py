@@ -9,11 +9,9 @@ from bimanual.arrays import Array, clip, flatten, join, like, namespace, norm, u
 from bimanual.cell.robots import HAND_MOTORS, JOINTS_TO_MOTORS
 from bimanual.policies.action import GRIP_POINT, Control, encode_hands
 from bimanual.sim_bridge.episodes import Episodes
-from bimanual.tasks.stages import Stage
 
 SIZE = 527
 _FORCE_SCALE_N, FIRM_GRIP_N = 10.0, 40.0
-_PHASES_PER_S, _FADE_S = 2.0, 0.5
 _SYNERGIES = (("FFJ3", "MFJ3", "RFJ3", "LFJ3"), ("FFJ0", "MFJ0", "RFJ0", "LFJ0"))
 _CURLS = np.array([[float(motor in group) for motor in HAND_MOTORS] for group in _SYNERGIES])
 SYNERGY_ACTIONS = 6 + 1 + 2 * (6 + len(_SYNERGIES))
@@ -31,7 +29,8 @@ class Privileged(NamedTuple):
     """The shift and turn by which the object stands off its goal. It fades out when the hands are to carry it."""
 
 
-def look(episodes: Episodes, stages: list[Stage]) -> Privileged:
+def look(episodes: Episodes, cues: np.ndarray) -> Privileged:
+    """`cues` are those of the drills."""
     physics, pilot, time = episodes.physics, episodes.pilot, episodes.time
     frames, states = physics.frames, physics.states
     table = join(
@@ -43,14 +42,9 @@ def look(episodes: Episodes, stages: list[Stage]) -> Privileged:
         pilot.windows(episodes.start, time, states),
         flatten(frames[:, 4:], 2),
     )
-    # Overlapping bumps along the task say which part of the plan is on.
-    centres = like(np.arange(int(pilot.plan.duration * _PHASES_PER_S) + 2), time)
-    phase = clip(1 - abs(time[:, None] * _PHASES_PER_S - centres) / 1.5, 0.0, 1.0)
-    displaced = episodes.untouched * like([1, 1, 0, 0, 0, 1], time)
-    for stage in (stage for stage in stages if stage.carries):
-        outside = namespace(time).maximum(stage.start + _FADE_S - time, time - stage.end)
-        displaced *= geometry.smoothstep(outside / _FADE_S)[:, None]
-    return Privileged(table, physics.grip_forces, episodes.smoothed + 0, pilot.blind_action(time), phase, displaced)
+    cue = pilot.plan.values_at(cues, time[:, None])[:, 0]
+    displaced, blind = episodes.untouched * like([1, 1, 0, 0, 0, 1], time) * cue[:, :1], pilot.blind_action(time)
+    return Privileged(table, physics.grip_forces, episodes.smoothed + 0, blind, cue[:, 1:], displaced)
 
 
 class _Frames(NamedTuple):
@@ -87,7 +81,10 @@ def relative_inputs(seen: Privileged) -> Array:
     """A fixed first layer: errors against the goal and the plan, in the goal's axes, each of about unit size."""
     table, frames = seen.table, _frames(seen.table)
     bottom, goal, wrists = frames.bottom, frames.goal, frames.wrists
+    coming = table[..., 201:208] - goal  # the goal's change over two steps of its window
     vectors = join(
+        coming[..., :3] * 50,
+        coming[..., 3:6] * 10,
         (bottom[..., :3] - goal[..., :3]) * 60,
         goal[..., 3:6] * 40,
         bottom[..., 7:10] * 5,
@@ -105,6 +102,7 @@ def relative_inputs(seen: Privileged) -> Array:
             flatten(_misalignment(frames), 2) * 60,
             (table[..., 185:186] - goal[..., 6:]) * 10,
             table[..., 186:187],
+            join(coming[..., 6:] * 6, goal[..., 6:], clip(goal[..., 2:3] * 25, 0.0, 1.0)),
             flatten(join(bends[..., :2], bends @ like(_CURLS.T, table) / 4), 2) * 5,
             flatten(seen.smoothed[..., :6], 2) * 3,
             seen.displaced * 40,

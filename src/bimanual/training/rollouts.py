@@ -10,8 +10,8 @@ from bimanual.sim_bridge.variation import Variation
 from bimanual.sim_bridge.worlds import TRAINING_HZ, Worlds
 from bimanual.tasks import metric
 from bimanual.training.environment import TOLERANCE_SHARE
-from bimanual.training.job import Problem
 from bimanual.training.privileged import FIRM_GRIP_N
+from bimanual.training.problem import Problem
 
 _PLACEMENT_ERROR = np.array([0.004, 0.004, 0.01])
 _FAILED_COST = 2.5

@@ -19,6 +19,15 @@ class SearchSettings(Settings):
     """A stage starts afresh, this many times at most, until a hold completes three quarters of it blind."""
 
 
+class AugmentationSettings(Settings):
+    goals: int = Field(default=64, ge=0)
+    """Variants of each task. With none, the planner and the teacher see only the task's own goal."""
+    loops: int = Field(default=1, ge=0)
+    """How often the teacher's successes go back to the planner."""
+    planner_updates: int = Field(default=2000, ge=4)
+    """For each task."""
+
+
 class TeacherSettings(Settings):
     steps: int = Field(default=1_400_000, ge=1)
     validations: int = Field(default=7, ge=1)
@@ -50,11 +59,14 @@ class StudentSettings(Settings):
 class TrainingSettings(Settings):
     control: Control = Control()
     search: SearchSettings = SearchSettings()
+    augmentation: AugmentationSettings = AugmentationSettings()
     teacher: TeacherSettings = TeacherSettings()
     student: StudentSettings = StudentSettings()
-    validation_trials: int = Field(default=96, ge=2)
+    validation_trials: int = Field(default=64, ge=2)
     good_enough: float = Field(default=0.985, gt=0)
     """The validation completion at which the teacher, and then the student, stops early. Above 1, neither does."""
+    solved: float = Field(default=0.7, ge=0, le=1)
+    """Below this validation completion of the student, `train` reports a task as not solved."""
 
 
 PRESETS = {
@@ -80,6 +92,7 @@ PRESETS = {
 
 _FOR_A_GPU = {
     "search": {"candidates": 60, "copies": 16},
+    "augmentation": {"goals": 256},
     "teacher": {"worlds": 8192, "horizon": 16, "steps": 20_000_000},
     "student": {"steps_per_round": 260_000},
 }

@@ -1,11 +1,8 @@
 """The student: distilled from the teacher by DAgger, on Table 6 alone."""
 
-import logging
-import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,10 +11,10 @@ from torch import nn
 from bimanual.arrays import Array, clip, flatten, namespace, unflatten
 from bimanual.policies import observation
 from bimanual.sim_bridge.score import Actor
-from bimanual.training.environment import Environment
+from bimanual.training.fitting import fit
 from bimanual.training.job import Job, for_worlds
+from bimanual.training.teacher import Teacher
 
-_STREAM = 4
 _BATCH, _LEARNING_RATE = 512, 1.5e-3
 _MIN_INPUT_SPREAD, _MIN_OUTPUT_SPREAD = 0.01, 0.1
 _VALIDATED_ROUNDS = 4
@@ -46,51 +43,40 @@ class Student(nn.Module):
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         return self.from_features(observation.relative(observations))
 
-    def to_onnx(self, example: np.ndarray) -> bytes:
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                self.eval(),
-                (torch.from_numpy(example).float(),),
-                input_names=["observation"],
-                output_names=["action"],
-                dynamic_shapes=({0: "batch"},),
-                verbose=False,
-            )
-        assert program is not None
-        model = program.model_proto
-        # The exporter notes a stack trace, with this machine's paths, on everything.
-        graph: Any = model.graph
-        for entry in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-            del entry.metadata_props[:]
-        return model.SerializeToString()
 
+def distil(teachers: list[Teacher]) -> tuple[Student, list[float]]:
+    """The teachers drive the first round and label every round; the student drives the others.
 
-def distil(job: Job, teacher: Actor) -> tuple[Student, float]:
-    """The teacher drives the first round and labels every round; the student drives the others."""
-    settings, team = job.settings.student, job.team
+    Returns it with its validation completion on each teacher's task.
+    """
+    jobs = [teacher.job for teacher in teachers]
+    job, settings, checkpoint = jobs[0], jobs[0].settings.student, jobs[0].checkpoint("student")
     torch.manual_seed(job.seed)
     student = Student(settings.hidden).to(job.simulator.torch_device)
-    state = job.load("student") or {"done": 0, "score": -1.0, "features": [], "labels": [], "now": student.state_dict()}
+    state = checkpoint.load() or {"done": 0, "score": -1.0, "features": [], "labels": [], "now": student.state_dict()}
     student.load_state_dict(state["now"])
-    if job.goes_on(state, settings.rounds):
-        collect = _collector(job, job.environment(_STREAM, state["done"], teacher), teacher, student)
+    collectors = [_collector(teacher, student) for teacher in teachers if job.goes_on(state, settings.rounds)]
     while job.goes_on(state, settings.rounds):
-        shares = team.gather(collect(state["done"] > 0))
+        shares = [share for collect in collectors for share in job.team.gather(collect(state["done"] > 0))]
         for name, columns in zip(("features", "labels"), zip(*shares, strict=True), strict=True):
             state[name].append(torch.cat(columns))
-        loss, weights = team.lead(partial(_learn, job, student, state["features"], state["labels"]))
+        loss, weights = job.team.lead(partial(_learn, jobs, student, state["features"], state["labels"]))
         student.load_state_dict(weights)
         state["done"] += 1
         figures = {"loss": loss}
         if state["done"] > settings.rounds - _VALIDATED_ROUNDS:
-            figures["validation"] = job.validate(lambda episodes: _act(job, student, episodes.observe())[1])
+            scores = [each.validate(as_actor(each, student)) for each in jobs]
+            figures["validation"] = sum(scores) / len(scores)
             if figures["validation"] >= state["score"]:
-                state.update(score=figures["validation"], best=weights)
-        job.save("student", state | {"now": weights})
+                state.update(score=figures["validation"], scores=scores, best=weights)
+        checkpoint.save(state | {"now": weights})
         job.report("student", state["done"], settings.rounds, figures)
     student.load_state_dict(state["best"])
-    return student.cpu(), state["score"]
+    return student, state["scores"]
+
+
+def as_actor(job: Job, student: Student) -> Actor:
+    return lambda episodes: _act(job, student, episodes.observe())[1]
 
 
 @torch.no_grad()
@@ -100,11 +86,9 @@ def _act(job: Job, student: Student, observations: Array) -> tuple[Array, Array]
     return features, unflatten(for_worlds(student.from_features(job.tensor(features)), features), 2, 26)
 
 
-def _collector(
-    job: Job, environment: Environment, teacher: Actor, student: Student
-) -> Callable[[bool], tuple[torch.Tensor, ...]]:
+def _collector(teacher: Teacher, student: Student) -> Callable[[bool], tuple[torch.Tensor, ...]]:
     """What gathers this process's share of a round's features and labels, given whether the student drives."""
-    episodes = environment.episodes
+    job, environment, episodes = teacher.job, teacher.environment, teacher.environment.episodes
 
     @environment.captured
     def step(student_drives: Array) -> tuple[Array, Array]:
@@ -124,26 +108,16 @@ def _collector(
 
 
 def _learn(
-    job: Job, student: Student, features: list[torch.Tensor], labels: list[torch.Tensor]
+    jobs: list[Job], student: Student, features: list[torch.Tensor], labels: list[torch.Tensor]
 ) -> tuple[float, dict[str, torch.Tensor]]:
     """Fit to all rounds so far. Returns the loss and a copy of the weights."""
-    data = job.tensor(torch.cat(features)), job.tensor(torch.cat(labels))
+    inputs, outputs = jobs[0].tensor(torch.cat(features)), jobs[0].tensor(torch.cat(labels))
     if len(features) == 1:
-        student.fit_scales(*data)
-    loss = _fit(student, *data, job.settings.student.updates_per_round)
-    return loss, {name: weights.to("cpu", copy=True) for name, weights in student.state_dict().items()}
+        student.fit_scales(inputs, outputs)
 
+    def loss() -> torch.Tensor:
+        rows = torch.randint(len(inputs), (_BATCH,), device=inputs.device)
+        return nn.functional.smooth_l1_loss(student.from_features(inputs[rows]), outputs[rows], beta=0.1)
 
-def _fit(student: Student, features: torch.Tensor, labels: torch.Tensor, updates: int) -> float:
-    optimiser = torch.optim.AdamW(student.parameters(), _LEARNING_RATE, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
-    losses = []
-    for _ in range(updates):
-        rows = torch.randint(len(features), (_BATCH,), device=features.device)
-        loss = nn.functional.smooth_l1_loss(student.from_features(features[rows]), labels[rows], beta=0.1)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-        losses.append(loss.detach())
-    return torch.stack(losses[-100:]).mean().item()
+    final = fit(student, loss, len(jobs) * jobs[0].settings.student.updates_per_round, _LEARNING_RATE)
+    return final, {name: weights.to("cpu", copy=True) for name, weights in student.state_dict().items()}

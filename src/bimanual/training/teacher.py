@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +14,15 @@ from tensordict import TensorDict
 
 from bimanual.arrays import Array, join, like, namespace, unflatten
 from bimanual.files import FailureError
+from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import trial_setup
-from bimanual.tasks.stages import stages
 from bimanual.training import privileged
 from bimanual.training.environment import Environment
 from bimanual.training.job import Job, for_worlds
 
-_STREAM = 3
+FIRST_VALIDATION = 0.25
+"""As a share of all steps."""
 _CHECKPOINTS = 14
 _GROUPS = {"actor": ["actor"], "critic": ["actor", "hidden"]}
 
@@ -39,10 +41,10 @@ Step = Callable[[privileged.Privileged, Array], tuple[View, Array, Array, Array]
 
 class Teacher:
     def __init__(self, job: Job) -> None:
-        self._job, self._settings, self._stages = job, job.settings.teacher, stages(job.task)
+        self.job, self._settings, self._control = job, job.settings.teacher, job.settings.control
         settings, team, device = self._settings, job.team, job.simulator.torch_device
         probe = Episodes(job.cell, job.pilot, 1, np.random.default_rng(0))
-        probe.set_up([trial_setup(job.task, 0, 0, None, _STREAM)])
+        probe.set_up([trial_setup(job.task, 0, 0, None)])
         worlds = team.share(settings.worlds)
         inputs = self._inputs(self.view(probe)).expand(worlds)
         self.outputs = privileged.SYNERGY_ACTIONS if settings.actions == "synergies" else 52
@@ -67,14 +69,53 @@ class Teacher:
             device=device,
             multi_gpu_cfg={"global_rank": team.rank, "world_size": team.size} if team.size > 1 else None,
         )
+        self._checkpoint = job.checkpoint(f"teacher_{job.drills.courses[0].category + 1}")
+        self._state = self._checkpoint.load() or {"done": 0, "score": -1.0, "best": None, "ppo": self.ppo.save()}
+        self.ppo.load(self._state["ppo"], None, strict=True)
+
+    @cached_property
+    def environment(self) -> Environment:
+        return self.job.environment(self._state["done"], self)
+
+    def follow(self, plans: list[Plan]) -> None:
+        """Go on with new plans for the same goals."""
+        live, self.job.drills.plans = self.environment.episodes.plans, plans
+        live.wrists[...] = self.environment.device.array(self.job.drills.for_worlds(1).wrists)
+
+    def train(self, until: float = 1.0) -> float:
+        """Up to this share of all steps. At their end it becomes its best on the validation trials, whose score this
+        returns, since scores swing between checkpoints."""
+        job, settings, state = self.job, self._settings, self._state
+        batch = settings.worlds * settings.horizon
+        total = -(-settings.steps // batch)
+        checks = set(np.ceil(np.linspace(total, total * FIRST_VALIDATION, settings.validations)).astype(int))
+        while job.goes_on(state, int(until * total)):
+            try:
+                figures = self.improve()
+            except FailureError:  # the simulator's: the networks are still as the last update left them
+                self._checkpoint.save(state | {"ppo": self.ppo.save()})
+                raise
+            state["done"] += 1
+            if state["done"] in checks:
+                figures["validation"] = job.validate(self)
+                if figures["validation"] >= state["score"]:
+                    state.update(score=figures["validation"], best=copy.deepcopy(self.actor.state_dict()))
+            if state["done"] in checks or state["done"] % max(1, total // _CHECKPOINTS) == 0:
+                self._checkpoint.save(state | {"ppo": self.ppo.save()})
+            job.report("teacher", state["done"] * batch, total * batch, figures)
+        if until == 1:
+            self.actor.load_state_dict(state["best"])
+        return state["score"]
 
     def view(self, episodes: Episodes) -> View:
         layer = privileged.relative_inputs if self._settings.inputs == "relative" else privileged.raw_inputs
-        seen, start = privileged.look(episodes, self._stages), episodes.start
+        seen, start = privileged.look(episodes, self.job.drills.cues), episodes.start
         return View(seen, layer(seen), join(episodes.variation.summary(), start[:, :2], start[:, 6:]))
 
-    def stepper(self, environment: Environment) -> Step:
+    @cached_property
+    def step(self) -> Step:
         """A whole step: the action path, physics, resets, the observation and the reward."""
+        environment = self.environment
 
         def step(seen: privileged.Privileged, outputs: Array) -> tuple[View, Array, Array, Array]:
             errors, failed, finished = environment.step(self._expand(seen, outputs))
@@ -89,9 +130,9 @@ class Teacher:
         view = self.view(episodes)
         return self._expand(view.seen, for_worlds(self.actor(self._inputs(view)), view.actor))
 
-    def improve(self, environment: Environment, step: Step) -> dict[str, float]:
+    def improve(self) -> dict[str, float]:
         """One rollout and one update."""
-        settings, tensor = self._settings, self._job.tensor
+        settings, tensor, environment, step = self._settings, self.job.tensor, self.environment, self.step
         paid, failures = [], []
         with torch.no_grad():
             view = self.view(environment.episodes)
@@ -107,45 +148,16 @@ class Teacher:
             environment.episodes.physics.check()
             self.ppo.compute_returns(inputs)
         losses = self.ppo.update()[0]
-        episodes_failed = torch.stack(failures).mean().item() * self._job.pilot.plan.steps
+        episodes_failed = torch.stack(failures).mean().item() * self.job.drills.plans[0].steps
         return {"reward": torch.stack(paid).mean().item(), "failures": episodes_failed, "value loss": losses["value"]}
 
     def _inputs(self, view: View) -> TensorDict:
         return TensorDict(
-            actor=self._job.tensor(view.actor), hidden=self._job.tensor(view.hidden), batch_size=len(view.actor)
+            actor=self.job.tensor(view.actor), hidden=self.job.tensor(view.hidden), batch_size=len(view.actor)
         )
 
     def _expand(self, seen: privileged.Privileged, outputs: Array) -> Array:
         """The network's outputs as whole actions."""
         if self._settings.actions == "synergies":
-            return privileged.from_synergies(self._job.pilot.control, seen, outputs)
+            return privileged.from_synergies(self._control, seen, outputs)
         return seen.blind + unflatten(outputs, 2, 26)
-
-
-def train_teacher(job: Job) -> tuple[Teacher, float]:
-    """The checkpoint that did best on the validation trials, since scores swing between checkpoints."""
-    settings, teacher = job.settings.teacher, Teacher(job)
-    batch = settings.worlds * settings.horizon
-    total = -(-settings.steps // batch)
-    state = job.load("teacher") or {"done": 0, "score": -1.0, "best": None, "ppo": teacher.ppo.save()}
-    teacher.ppo.load(state["ppo"], None, strict=True)
-    checks = set(np.linspace(total, total / 4, settings.validations).round().astype(int))
-    if job.goes_on(state, total):
-        environment = job.environment(_STREAM, state["done"], teacher)
-        step = teacher.stepper(environment)
-    while job.goes_on(state, total):
-        try:
-            figures = teacher.improve(environment, step)
-        except FailureError:  # the simulator's: the networks are still as the last update left them
-            job.save("teacher", state | {"ppo": teacher.ppo.save()})
-            raise
-        state["done"] += 1
-        if state["done"] in checks:
-            figures["validation"] = job.validate(teacher)
-            if figures["validation"] >= state["score"]:
-                state.update(score=figures["validation"], best=copy.deepcopy(teacher.actor.state_dict()))
-        if state["done"] in checks or state["done"] % max(1, total // _CHECKPOINTS) == 0:
-            job.save("teacher", state | {"ppo": teacher.ppo.save()})
-        job.report("teacher", state["done"] * batch, total * batch, figures)
-    teacher.actor.load_state_dict(state["best"])
-    return teacher, state["score"]

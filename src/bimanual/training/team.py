@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import distributed
 
@@ -39,6 +40,10 @@ class Team:
     def share(self, count: int) -> int:
         """One member's part of a number that the settings give for the whole team."""
         return -(-count // self.size)
+
+    def part_of(self, count: int) -> np.ndarray:
+        """This member's indices among `count`."""
+        return np.array_split(np.arange(count), self.size)[self.rank]
 
     def gather(self, value: Value) -> list[Value]:
         """Every member's value, by rank. All members call this and `lead` in the same order."""
