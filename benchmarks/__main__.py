@@ -6,12 +6,19 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from benchmarks import faults, real_time, simulation, speed, trials
+from benchmarks import baselines, faults, generality, real_time, simulation, speed, trials
 from tests.rig import leave_the_network
 
 BENCHMARKS = {
     "main": trials.main_job,
     "tasks": trials.tasks,
+    "new_tasks": generality.new_tasks,
+    "several_tasks": generality.several_tasks,
+    "unseen_goals": generality.unseen_goals,
+    "time_gaps": generality.time_gaps,
+    "arctic": generality.arctic,
+    "learning": baselines.learning,
+    "mpc": baselines.mpc,
     "feedback": trials.feedback,
     "injected": trials.injected,
     "delays": trials.delays,

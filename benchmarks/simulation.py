@@ -11,10 +11,12 @@ from benchmarks import SEED, Figures, stock
 from benchmarks.trials import evaluate
 from bimanual.cell.config import load_cell
 from bimanual.policies.bundle import load_bundle
+from bimanual.policies.course import Course
 from bimanual.sim_bridge.score import run_trials, student
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.sim_bridge.simulator import MUJOCO, Simulator, choose
 from bimanual.sim_bridge.worlds import SCORING_HZ, TRAINING_HZ
+from bimanual.training.drills import Drills
 from bimanual.training.job import Job
 from bimanual.training.settings import load_settings
 from bimanual.training.teacher import Teacher
@@ -51,10 +53,10 @@ def _rate(backend: Simulator, folder: Path) -> int:
 def _members_rate(folder: Path, team: Team, backend: Simulator) -> int:
     torch.set_num_threads(1)
     cell, bundle, settings = load_cell(), load_bundle("box"), load_settings("default", None, backend.on_gpu)
-    job = Job(cell, bundle.task, settings, SEED, backend, team, pilot=bundle.pilot(cell), folder=folder)
-    teacher = Teacher(job)
-    environment = job.environment(0, 0, teacher)
-    step, view, device = teacher.stepper(environment), teacher.view(environment.episodes), environment.device
+    drills = Drills([Course.own(bundle.task)], [bundle.plan])
+    teacher = Teacher(Job(cell, bundle.task, settings, SEED, backend, team, drills=drills, folder=folder))
+    environment, step = teacher.environment, teacher.step
+    view, device = teacher.view(environment.episodes), environment.device
     draws, shape = environment.episodes.draws, (environment.episodes.count, teacher.outputs)
     for steps in (3, bundle.plan.steps):  # the first few record the graph
         team.gather(None)

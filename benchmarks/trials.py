@@ -39,20 +39,19 @@ def evaluate(out: Path, *options: object, trials: int = 20) -> Figures:
     }
 
 
+def scored(policy: Path | str, *options: object, trials: int = 100) -> Figures:
+    return summary(bimanual_json("score", policy, "--trials", trials, "--seed", SEED, *options))
+
+
 def main_job(folder: Path) -> Figures:
-    batched = bimanual_json("score", "box", "--trials", 500, "--seed", SEED)
-    return {"graph": evaluate(folder), "batched": summary(batched)}
+    return {"graph": evaluate(folder), "batched": scored("box", trials=500)}
 
 
 def tasks(folder: Path) -> Figures:
-    """Each shipped policy but `box`, which `main` covers. The environment variable TASKS picks some by name."""
-    names = os.environ.get("TASKS", "").split() or sorted({path.name for path in SHIPPED.iterdir()} - {"box"})
+    """Each shipped policy. The environment variable TASKS picks some by name."""
+    names = os.environ.get("TASKS", "").split() or sorted(path.name for path in SHIPPED.iterdir())
     return {
-        name: {
-            "batched": summary(bimanual_json("score", name, "--trials", 100, "--seed", SEED)),
-            "graph": evaluate(folder / name, "--policy", name, trials=5),
-        }
-        for name in names
+        name: {"batched": scored(name), "graph": evaluate(folder / name, "--policy", name, trials=5)} for name in names
     }
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from bimanual.cell.config import load_cell
 from bimanual.policies.bundle import load_bundle
+from bimanual.policies.course import Course
+from bimanual.training.drills import Drills
 from tests.rig import REFERENCE_DATA, leave_the_network
 
 ALONE = leave_the_network()
@@ -29,6 +31,11 @@ def task(bundle):
 @pytest.fixture(scope="session")
 def pilot(bundle, cell):
     return bundle.pilot(cell)
+
+
+@pytest.fixture
+def drills(bundle):
+    return Drills([Course.own(bundle.task)], [bundle.plan])
 
 
 @pytest.fixture

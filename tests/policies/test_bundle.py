@@ -60,4 +60,4 @@ def test_running_a_policy_never_imports_torch():
 
 
 def test_the_network_holds_no_path_of_the_machine_that_trained_it(bundle):
-    assert b".py" not in bundle.model
+    assert b".py" not in bundle.files["student.onnx"] + bundle.files["planner.onnx"]

@@ -12,7 +12,6 @@ from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import blind
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.tasks import metric
-from bimanual.tasks.stages import stages
 from bimanual.training import privileged
 
 
@@ -25,8 +24,8 @@ def episodes(cell, pilot, task):
     return episodes
 
 
-def test_numpy_and_torch_agree(episodes, pilot, task):
-    seen = privileged.look(episodes, stages(task))
+def test_numpy_and_torch_agree(episodes, pilot, task, drills):
+    seen = privileged.look(episodes, drills.cues)
     outputs = np.random.default_rng(0).normal(0, 0.3, (3, privileged.SYNERGY_ACTIONS))
 
     def whole_path(convert):
@@ -68,8 +67,8 @@ def test_table_6_has_its_blocks_in_order(episodes, pilot):
     assert_allclose(table[147:161], pilot.planned(start, np.array(time)).ravel())
 
 
-def test_table_5_has_527_values(episodes, task):
-    table = privileged.look(episodes, stages(task)).table
+def test_table_5_has_527_values(episodes, drills):
+    table = privileged.look(episodes, drills.cues).table
     assert table.shape == (3, privileged.SIZE)
     assert_allclose(table[:, 60:90], episodes.physics.joints[:, 1])
     assert_allclose(table[:, 185], episodes.physics.states[:, 7])

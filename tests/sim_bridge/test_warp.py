@@ -12,11 +12,12 @@ from bimanual.sim_bridge import conformance, simulator
 from bimanual.sim_bridge.simulator import MUJOCO, Simulator, choose
 from bimanual.sim_bridge.variation import Variation
 from bimanual.sim_bridge.worlds import Worlds
+from bimanual.training.drills import Drills
 from bimanual.training.job import Job
 from bimanual.training.rollouts import Rollouts
 from bimanual.training.settings import TrainingSettings, load_settings
 from bimanual.training.student import distil
-from bimanual.training.teacher import train_teacher
+from bimanual.training.teacher import Teacher
 from tests.sim_bridge import fake_cuda
 
 WARP = Simulator("warp")
@@ -56,19 +57,21 @@ def test_running_out_of_contacts_is_an_error(cell, bundle):
         list(conformance.check(cell, bundle, replace(WARP, contacts=2)))
 
 
-def test_recorded_steps_learn_exactly_what_plain_ones_do(cell, task, pilot, tmp_path, monkeypatch):
+def test_recorded_steps_learn_exactly_what_plain_ones_do(cell, task, pilot, drills, tmp_path, monkeypatch):
     """The plan is so short that worlds finish and restart inside the recordings."""
     monkeypatch.setattr("bimanual.training.environment._RESTART_EVERY", 2)
     plan = pilot.plan
-    short = replace(pilot, plan=replace(plan, goal=plan.goal[:6], wrists=plan.wrists[:6], hands=plan.hands[:6]))
+    short = [replace(plan, goal=plan.goal[:end], wrists=plan.wrists[:end], hands=plan.hands[:end]) for end in (6, 4)]
+    courses = [drills.courses[0], replace(drills.courses[0], size=np.array([0.9, 1.0, 1.1]))]
 
     def learn(folder):
         folder.mkdir()
-        job = Job(cell, task, TINY, simulator=WARP, pilot=short, folder=folder)
+        job = Job(cell, task, TINY, simulator=WARP, drills=Drills(courses, short), folder=folder)
         paths = (np.stack([frames[:5]] * 4) for frames in (plan.wrists, plan.hands))
         costs = Rollouts(job).score(np.arange(5) / 30, 0.0, *paths, np.zeros((4, 2), int), np.arange(4))
-        teacher = train_teacher(job)[0]
-        weights = [*teacher.actor.parameters(), *distil(job, teacher)[0].parameters()]
+        teacher = Teacher(job)
+        teacher.train()
+        weights = [*teacher.actor.parameters(), *distil([teacher])[0].parameters()]
         return np.concatenate([costs.ravel(), torch.nn.utils.parameters_to_vector(weights).detach()])
 
     plain = learn(tmp_path / "plain")

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bimanual import geometry
 from bimanual.files import InputError
-from bimanual.policies.bundle import load_bundle, save_bundle
+from bimanual.policies.bundle import NETWORK, PLANNER, load_bundle, save_bundle
 from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.isaac_scene import write_scene
 from bimanual.sim_bridge.mujoco_backend import MujocoBackend
@@ -172,10 +172,10 @@ def test_a_bundle_holds_its_meshes_and_its_trajectory_and_loads_without_mesh_too
     task = load_task(source / "up.yaml")
     folder.mkdir()
     plan = Plan(30.0, task.goal(30), bundle.plan.wrists[:61], bundle.plan.hands[:61])
-    save_bundle(folder, bundle.manifest, task, plan, bundle.model)
+    save_bundle(folder, bundle.manifest, [task], plan, {name: bundle.files[name] for name in (NETWORK, PLANNER)})
     source.rename(tmp_path / "elsewhere")
     saved = load_bundle(folder)
-    assert sorted(saved.names) == sorted(path.name for path in folder.iterdir())
+    assert sorted(saved.files) == sorted(path.name for path in folder.iterdir())
     assert_array_equal(saved.task.item.bottom.mesh().vertices, task.item.bottom.mesh().vertices)
     assert_allclose(saved.task.states, task.states, atol=1e-8)
     code = f"import sys, bimanual.policies.bundle as b; b.load_bundle('{folder}')"

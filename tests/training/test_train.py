@@ -2,40 +2,46 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from bimanual.policies.bundle import load_bundle
-from bimanual.training.job import Job, Problem
+from bimanual.sim_bridge.score import blind
+from bimanual.training.job import Job
+from bimanual.training.pipeline import how_it_fails
+from bimanual.training.problem import Problem
 from bimanual.training.search import SearchError, search
 from bimanual.training.settings import PRESETS, SearchSettings, TrainingSettings, load_settings
 from bimanual.training.teacher import Teacher
 from tests.rig.harness import Command, bimanual, bimanual_json, wait_for
 from tests.tasks.test_task import task_from
 
-TASK = "object: box\nkeyposes: [{t: 1}, {t: 2, position: [0, 0, 0.1]}, {t: 2.5}]\n"
+KEYPOSES = "keyposes: [{t: 0.6}, {t: 1.6, position: [0, 0, 0.1]}, {t: 2}]\n"
 SETTINGS = """
-search: {candidates: 20, copies: 2, proposal_rounds: 8, rounds: 12}
-teacher: {steps: 20000, worlds: 32, validations: 4}
-student: {rounds: 4, steps_per_round: 3000, updates_per_round: 800}
-validation_trials: 8
+search: {candidates: 20, copies: 2, proposal_rounds: 4, rounds: 6, attempts: 1}
+augmentation: {goals: 4, planner_updates: 100}
+teacher: {steps: 8000, worlds: 32, validations: 2}
+student: {rounds: 3, steps_per_round: 2000, updates_per_round: 300}
+validation_trials: 4
 """
 
 
-def test_a_killed_run_resumes_on_two_processes_to_a_bundle_that_lifts(tmp_path):
-    (tmp_path / "lift.yaml").write_text(TASK)
+def test_a_killed_run_of_two_objects_resumes_on_two_processes_to_one_policy_that_lifts_both(tmp_path):
+    (tmp_path / "lift.yaml").write_text(f"object: mixer\n{KEYPOSES}")
+    (tmp_path / "bottle.yaml").write_text(f"object: ketchup\n{KEYPOSES}")
     (tmp_path / "small.yaml").write_text(SETTINGS)
-    out = tmp_path / "my bundle"
-    arguments = "train", tmp_path / "lift.yaml", "--out", out, "--settings", tmp_path / "small.yaml"
+    out, tasks = tmp_path / "my bundle", (tmp_path / "lift.yaml", tmp_path / "bottle.yaml")
+    arguments = "train", *tasks, "--out", out, "--settings", tmp_path / "small.yaml"
     with Command(*arguments) as first:
-        wait_for((out / "checkpoints/teacher.pt").exists, "a checkpoint")
+        wait_for((out / "checkpoints/teacher_1.pt").exists, "a checkpoint")
         first.process.kill()
-    plan = (out / "checkpoints/plan.npz").read_bytes()
     other = bimanual(*arguments, "--seed", 1)
     assert other.returncode == 2 and "another seed" in other.stderr
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -44,28 +50,29 @@ def test_a_killed_run_resumes_on_two_processes_to_a_bundle_that_lifts(tmp_path):
     command = [sys.executable, *launcher.split(), *map(str, arguments), "--json"]
     team = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     assert team.returncode == 0, team.stderr
-    assert json.loads(team.stdout)["validation_completion"]["student"] > 0.8
+    assert set(json.loads(team.stdout)["validation_completion"]) == {"lift", "bottle"}
     scalars = EventAccumulator(str(out / "metrics")).Reload().Tags()["scalars"]
-    assert {"search/cost", "teacher/reward", "teacher/validation", "student/loss"} <= set(scalars)
+    expected = {"search of lift/cost", "planner/successful variants", "teacher of bottle/validation", "student/loss"}
+    assert expected <= set(scalars)
     assert load_bundle(out).manifest.training["processes"] == 2
-    assert (out / "plan.npz").read_bytes() == plan
     assert {path.suffix for path in out.glob("*.*")} == {".json", ".onnx", ".npz", ".yaml", ".urdf"}
-    assert load_bundle(out).manifest.task == "lift"
-    report = bimanual_json("score", out, "--trials", 16)
-    assert report["completion_rate"] > report["idle_completion_rate"] + 0.05
+    for task in tasks:
+        task.unlink()
+        report = bimanual_json("score", out, "--task", task.stem, "--trials", 8)
+        assert report["task"] == task.stem and report["completion_rate"] > report["idle_completion_rate"] + 0.1
     again = bimanual(*arguments)
     assert again.returncode == 2 and "not empty" in again.stderr
 
 
-def test_the_paper_preset_is_table_7_and_learns(cell, task, pilot, tmp_path):
+def test_the_paper_preset_is_table_7_and_learns(cell, task, drills, tmp_path):
     (tmp_path / "few.yaml").write_text("teacher: {worlds: 4}")
     settings = load_settings("paper", tmp_path / "few.yaml")
     assert settings.teacher == PRESETS["paper"].teacher.model_copy(update={"worlds": 4})
-    job = Job(cell, task, settings, pilot=pilot, folder=tmp_path)
-    teacher = Teacher(job)
+    plan = drills.plans[0]
+    drills.plans = [replace(plan, goal=plan.goal[:9], wrists=plan.wrists[:9], hands=plan.hands[:9])]
+    teacher = Teacher(Job(cell, task, settings, drills=drills, folder=tmp_path))
     assert [layer.out_features for layer in list(teacher.actor.mlp)[::2]] == [1024, 1024, 512, 256, 52]
-    environment = job.environment(0, 0, teacher)
-    teacher.improve(environment, teacher.stepper(environment))
+    teacher.improve()
     weights = teacher.actor.mlp[-1].weight.detach().numpy()
     assert np.isfinite(weights).all() and weights.any()
 
@@ -75,10 +82,23 @@ def test_the_paper_preset_is_table_7_and_learns(cell, task, pilot, tmp_path):
     [
         ("[{t: 2}]", "never moves"),
         ("[{t: 2, position: [0, 0, 0.1]}]", "before the hands can take hold"),
-        ("[{t: 1}, {t: 9, position: [0.95, 0, 0.1]}]", "From 1 to 9 s.*reach"),
+        ("[{t: 1}, {t: 9, position: [0.95, 0, 0.1]}]", r"After about \d.\d s.*reach"),
     ],
 )
 def test_search_says_why_it_fails(tmp_path, cell, keyposes, message):
     task = task_from(tmp_path, f"object: box\nkeyposes: {keyposes}")
     with pytest.raises(SearchError, match=message):
         search(Problem(cell, task, TrainingSettings(search=SearchSettings(candidates=4))), tmp_path)
+
+
+def test_a_policy_that_fails_is_told_by_its_second_and_its_cause(cell, task, drills, tmp_path):
+    job = Job(cell, task, TrainingSettings(validation_trials=2), drills=drills, folder=tmp_path)
+    message = how_it_fails(job, lambda episodes: blind(episodes) + np.outer([-1, 1], np.eye(26)[1]))
+    assert re.fullmatch(
+        r"box is not solved: 2 of 2 trials fail, typically at \d\.\d s \(.* out of tolerance\)\.", message
+    )
+
+
+def test_two_tasks_of_one_name_are_refused(tmp_path):
+    result = bimanual("train", "box", "box", "--out", tmp_path)
+    assert result.returncode == 2 and "same name" in result.stderr

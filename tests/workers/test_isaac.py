@@ -18,7 +18,7 @@ from bimanual.sim_bridge.setups import trial_setup
 from bimanual.sim_bridge.simulator import MUJOCO, choose
 from bimanual.training.job import Job
 from bimanual.training.settings import TrainingSettings
-from bimanual.training.teacher import train_teacher
+from bimanual.training.teacher import Teacher
 from tests.rig.harness import alive, bimanual
 
 
@@ -53,7 +53,7 @@ def test_table_8_reaches_the_worker(isaac_python, cell, pilot, task):
     assert_allclose(theirs.grip_forces[::2].sum(2), ours.grip_forces[::2].sum(2), rtol=0.3, atol=1.5)
 
 
-def test_a_dead_worker_is_named_and_leaves_a_checkpoint(isaac_python, cell, task, pilot, tmp_path):
+def test_a_dead_worker_is_named_and_leaves_a_checkpoint(isaac_python, cell, task, drills, tmp_path):
     gc.collect()
     assert not workers()
 
@@ -63,10 +63,10 @@ def test_a_dead_worker_is_named_and_leaves_a_checkpoint(isaac_python, cell, task
 
     settings = TrainingSettings(teacher={"worlds": 4, "horizon": 2, "steps": 8000})
     backend = choose("isaacgym", isaac_python)
-    job = Job(cell, task, settings, simulator=backend, report=kill_after_three, pilot=pilot, folder=tmp_path)
+    job = Job(cell, task, settings, simulator=backend, report=kill_after_three, drills=drills, folder=tmp_path)
     with pytest.raises(FailureError, match="Isaac Gym worker was killed by signal 9"):
-        train_teacher(job)
-    assert torch.load(tmp_path / "teacher.pt")["done"] == 3
+        Teacher(job).train()
+    assert torch.load(tmp_path / "teacher_1.pt")["done"] == 3
 
 
 @pytest.mark.parametrize(

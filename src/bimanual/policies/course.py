@@ -112,6 +112,11 @@ class Course:
     size: np.ndarray
     """Of the object, as shares of the category's."""
 
+    @staticmethod
+    def own(task: Task, category: int = 0) -> "Course":
+        """Of the task that the category was trained on."""
+        return Course(task, tuple(stages(task)), category, 0, np.ones(3))
+
     def clock(self, times: np.ndarray) -> np.ndarray:
         """It runs from k to k + 1 in the pause before hold k, and stands still while the object moves."""
         edges = [0.0, *(time for stage in self.stages for time in (stage.start, stage.end))]

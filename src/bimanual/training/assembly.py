@@ -7,7 +7,8 @@ import numpy as np
 
 from bimanual import geometry
 from bimanual.arrays import join, norm
-from bimanual.policies.course import Course, handover
+from bimanual.policies.course import Category, Course, handover
+from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.screen import Screen
 from bimanual.tasks.stages import Stage
 from bimanual.training.holds import SPOT, HoldBuilder, Slot, standing_off
@@ -26,7 +27,13 @@ class Solution:
     detours: np.ndarray
     """Of both hands, on the way to each hold."""
 
-    def wrists(self, course: Course, times: np.ndarray) -> np.ndarray:
+    def plan(self, course: Course, category: Category, rate_hz: float) -> Plan:
+        times = course.task.frame_times(rate_hz)
+        return Plan(
+            rate_hz, course.task.goal(rate_hz), self._wrists(course, times), category.hands_at(course.clock(times))
+        )
+
+    def _wrists(self, course: Course, times: np.ndarray) -> np.ndarray:
         """Between two stages, the hands change hold while they stand off."""
         clock, goal = course.clock(times), course.task.goal_at(times)
         stages = {course.first - 1: Stage(0.0, 0.0, False, False)} | dict(enumerate(course.stages, course.first))
@@ -44,16 +51,18 @@ class Solution:
         paths = self.builder.paths(course.task, stage, hold[None], times)
         return standing_off(paths, slot, -clock * slot.before, clock * slot.after)[0]
 
-    def with_detours(self, course: Course, hands: np.ndarray, times: np.ndarray, screen: Screen) -> "Solution":
+    def with_detours(self, course: Course, category: Category, rate_hz: float, screen: Screen) -> "Solution":
         """The smallest that touch nothing, found for one hand at a time. If all touch, feedback must cope."""
-        solution = self
+        solution, times = self, course.task.frame_times(rate_hz)
         for index in range(1, len(self.slots)):
             changing = np.flatnonzero(np.abs(handover(course.clock(times) - index) - 0.5) < 0.49)[::2]
-            moments, fingers, best = times[changing], hands[changing], np.inf
+            moments, fingers, best = times[changing], category.hands_at(course.clock(times[changing])), np.inf
             for side, detour in product((0, 1, 0), _DETOURS):
                 tried = replace(solution, detours=solution.detours.copy())
                 tried.detours[index, side] = detour
-                stops, touches = screen.hindrances(tried.wrists(course, moments), fingers, course.task.goal_at(moments))
+                stops, touches = screen.hindrances(
+                    tried._wrists(course, moments), fingers, course.task.goal_at(moments)
+                )
                 if (cost := _STOP_COST * stops + touches) < best:
                     best, solution = cost, tried
                 if not best:

@@ -10,13 +10,11 @@ import torch
 from bimanual.arrays import Array
 from bimanual.policies.action import decode
 from bimanual.policies.course import Category, Course
-from bimanual.policies.plan import Plan
 from bimanual.policies.planner import Planner
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import run_trials
 from bimanual.sim_bridge.screen import Screen
 from bimanual.sim_bridge.setups import trial_setup
-from bimanual.tasks.stages import stages
 from bimanual.training.assembly import Solution
 from bimanual.training.checkpoints import Checkpoint
 from bimanual.training.drills import Drills
@@ -27,7 +25,7 @@ from bimanual.training.teacher import FIRST_VALIDATION, Teacher
 from bimanual.training.variants import vary
 
 _VARIANT_STREAM, _ROLLOUT_STREAM = 6, 7
-_TRIES, _SCREEN_EVERY = 4, 5
+_TRIES, _SCREEN_HZ = 4, 6.0
 _REFRESH = 0.25
 """The share of the first fit's updates and learning rate that a later one gets."""
 
@@ -79,19 +77,12 @@ def run_loop(
 def _paths(problem: Problem, solution: Solution, category: Category, index: int) -> list[tuple[Course, np.ndarray]]:
     """The task and the variants of it that the arms can follow, with the wrist paths that its holds give for them."""
     task, control, count = problem.task, problem.settings.control, problem.settings.augmentation.goals
-    own, screen = (
-        Course(task, tuple(stages(task)), index, 0, np.ones(3)),
-        Screen(problem.cell, task.item, control.limits),
-    )
+    own, screen = Course.own(task, index), Screen(problem.cell, task.item, control.limits)
     rng, resizes = np.random.default_rng([problem.seed, _VARIANT_STREAM, index]), problem.simulator.stretches(task.item)
-
-    def possible(course: Course) -> bool:
-        times = course.task.frame_times(control.rate_hz)[::_SCREEN_EVERY]
-        frames = course.task.goal_at(times), solution.wrists(course, times), category.hands_at(course.clock(times))
-        return not screen.objection(Plan(control.rate_hz / _SCREEN_EVERY, *frames))
-
-    courses = [own, *islice(filter(possible, (vary(own, rng, resizes) for _ in range(_TRIES * count))), count)]
-    return [(course, solution.wrists(course, course.task.frame_times(control.rate_hz))) for course in courses]
+    variants = (vary(own, rng, resizes) for _ in range(_TRIES * count))
+    possible = (course for course in variants if not screen.objection(solution.plan(course, category, _SCREEN_HZ)))
+    courses = [own, *islice(possible, count)]
+    return [(course, solution.plan(course, category, control.rate_hz).wrists) for course in courses]
 
 
 def _successes(teacher: Teacher, loop: int) -> list[Example]:

@@ -84,6 +84,11 @@ class Slot:
         return self.before == self.stage.start
 
 
+def slots_around(stages: list[Stage]) -> list[Slot]:
+    pauses = np.diff([0.0, *(time for stage in stages for time in (stage.start, stage.end)), stages[-1].end])[::2]
+    return [Slot(stage, before, after) for stage, before, after in zip(stages, pauses, pauses[1:], strict=False)]
+
+
 @dataclass(frozen=True)
 class Paths:
     """For several holds: (holds, frames, 2, ...) arrays."""

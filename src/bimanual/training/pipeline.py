@@ -68,7 +68,7 @@ def _train(problems: list[Problem], out: Path, show: Show | None, team: Team, si
             for job, teacher, pupil in zip(jobs, taught, learnt, strict=True)
         }
         weak = [job for job, score in zip(jobs, learnt, strict=True) if score < job.settings.solved]
-        unsolved = [_how_it_fails(job, as_actor(job, student)) for job in weak]
+        unsolved = [how_it_fails(job, as_actor(job, student)) for job in weak]
         if not team.leads:
             return None
         _save(jobs, tuple(category for _, category in solved), network, student.cpu(), scores, out)
@@ -96,7 +96,7 @@ def _search(problem: Problem, work: Path) -> tuple[Solution, Category]:
         raise SearchError(f"{problem.task.name}: {error}", error.second) from None
 
 
-def _how_it_fails(job: Job, actor: Actor) -> str:
+def how_it_fails(job: Job, actor: Actor) -> str:
     failed = [trial for trial in job.trials(actor) if trial.completion < 1]
     second = np.median([trial.completion for trial in failed]) * job.task.duration
     reason = Counter(trial.stop_reason for trial in failed).most_common(1)[0][0]

@@ -16,7 +16,16 @@ from bimanual.sim_bridge.screen import GRAZE_M, Screen
 from bimanual.tasks import metric
 from bimanual.tasks.stages import lacks_a_start, stages
 from bimanual.training.assembly import Solution
-from bimanual.training.holds import FULL_PAUSE_S, PART, HoldBuilder, Slot, hand_targets, standing_off, style_bounds
+from bimanual.training.holds import (
+    FULL_PAUSE_S,
+    PART,
+    HoldBuilder,
+    Slot,
+    hand_targets,
+    slots_around,
+    standing_off,
+    style_bounds,
+)
 from bimanual.training.problem import Problem
 from bimanual.training.proposals import Proposer
 from bimanual.training.rollouts import Rollouts
@@ -38,13 +47,10 @@ class SearchError(FailureError):
 
 def search(problem: Problem, folder: Path) -> tuple[Solution, Category]:
     """Each hold is kept in `folder` once it is found, and serves again while its own stage is unchanged."""
-    task, found = problem.task, stages(problem.task)
-    if fault := lacks_a_start(found):
+    if fault := lacks_a_start(stages(problem.task)):
         raise SearchError(fault)
-    edges = [0.0, *(time for stage in found for time in (stage.start, stage.end)), found[-1].end]
-    pauses = np.diff(edges)[::2]
-    slots = [Slot(stage, before, after) for stage, before, after in zip(found, pauses, pauses[1:], strict=False)]
-    searcher = _Searcher(problem)
+    searcher = Searcher(problem)
+    slots = searcher.slots
 
     def progress(done: int, index: int, rounds: int, figures: dict[str, float]) -> None:
         problem.report("search", done * rounds + index, len(slots) * rounds, figures)
@@ -61,18 +67,7 @@ def search(problem: Problem, folder: Path) -> tuple[Solution, Category]:
             hold = searcher.solve(slot, style_bounds(*neighbour), partial(progress, done))
             problem.team.lead(partial(_keep, path, hold))
         chosen[index] = problem.team.lead(partial(np.load, path))
-    holds = np.array([chosen[index] for index in range(len(slots))])
-    category, course = Category.of(task, hand_targets(holds)), Course(task, tuple(found), 0, 0, np.ones(3))
-    times = task.frame_times(problem.settings.control.rate_hz)
-    hands, solution = (
-        category.hands_at(course.clock(times)),
-        Solution(searcher.builder, slots, holds, 0 * holds[..., :3]),
-    )
-    solution = solution.with_detours(course, hands, times, searcher.screen)
-    if stop := searcher.screen.first_stop(solution.wrists(course, times), hands):
-        second = times[stop[0]]
-        raise SearchError(f"At {second:.1f} s the collision guard would stop the robots: {stop[1]}.", second)
-    return solution, category
+    return searcher.assemble(np.array([chosen[index] for index in range(len(slots))]))
 
 
 def _key(problem: Problem, slot: Slot) -> str:
@@ -87,13 +82,33 @@ def _keep(path: Path, hold: np.ndarray) -> None:
         np.save(scratch, hold)
 
 
-class _Searcher:
+class Searcher:
     def __init__(self, problem: Problem) -> None:
         self.cell, self.task, self.team = problem.cell, problem.task, problem.team
         self.control, self.settings = problem.settings.control, problem.settings.search
         self.rng = np.random.default_rng([problem.seed, 5, problem.team.rank])
         self.builder, self.rollouts = HoldBuilder(self.cell), Rollouts(problem)
         self.screen = Screen(self.cell, self.task.item, self.control.limits)
+        self.slots = slots_around(stages(self.task))
+
+    def assemble(self, holds: np.ndarray) -> tuple[Solution, Category]:
+        category, course, rate = (
+            Category.of(self.task, hand_targets(holds)),
+            Course.own(self.task),
+            self.control.rate_hz,
+        )
+        direct = Solution(self.builder, self.slots, holds, np.zeros((len(holds), 2, 3)))
+        solution = direct.with_detours(course, category, rate, self.screen)
+        plan = solution.plan(course, category, rate)
+        if stop := self.screen.first_stop(plan.wrists, plan.hands):
+            second = stop[0] / rate
+            raise SearchError(f"At {second:.1f} s the collision guard would stop the robots: {stop[1]}.", second)
+        return solution, category
+
+    def guess(self, slot: Slot) -> np.ndarray:
+        """A hold that the arms can follow, but that no physics has tried."""
+        proposer = Proposer(self.cell, self.task, slot.stage, style_bounds(None, 0.0), self.rng)
+        return self._feasible(slot, proposer.anywhere, self.settings.candidates)[0]
 
     def solve(
         self, slot: Slot, bounds: tuple[np.ndarray, np.ndarray], report: Callable[[int, int, dict[str, float]], None]
