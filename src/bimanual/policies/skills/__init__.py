@@ -1,0 +1,1 @@
+"""Runs skills that are named in words. `bimanual.skills` learns them."""
