@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from tyro.conf import OmitArgPrefixes, arg, subcommand
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-PRETRAIN_UPDATES, TEACH_UPDATES = 8000, 2000
+PRETRAIN_UPDATES, TEACH_UPDATES = 5000, 800
 
 
 def run(

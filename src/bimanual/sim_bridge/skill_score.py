@@ -16,6 +16,8 @@ from bimanual.policies.skills.skill import DONE, GOING, STRAYED, Skill, Watch
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import trial_setup
 
+_HANDS_TOUCHING = {"released": [0], "object": [2], "lid": [1, 2]}
+
 
 class Score(BaseModel):
     successes: int
@@ -48,9 +50,8 @@ class Examiner:
         self._setups = [trial_setup(bundle.task, seed, index, None) for index in range(trials)]
         self._guard, self._moments = CollisionModel(cell), dict[tuple[str, ...], _Moment]()
 
-    def score(self, skill: Skill, chunker: Chunker, after: tuple[str, ...] | None = None) -> Score:
-        after = skill.after if after is None else after
-        start = self._reached(after) if after else self._fresh(skill)
+    def score(self, skill: Skill, chunker: Chunker) -> Score:
+        start = self._reached(skill.after) if skill.after else self._fresh(skill)
         return Score.of(int(self._perform(start, skill, chunker).sound.sum()), len(self._setups))
 
     def _reached(self, instructions: tuple[str, ...]) -> _Moment:
@@ -68,7 +69,7 @@ class Examiner:
         return _Moment(episodes, [live.copy() for live in episodes.memory], sent, np.ones(count, dtype=bool))
 
     def _perform(self, start: _Moment, skill: Skill, chunker: Chunker) -> _Moment:
-        episodes, pilot, going, sound = start.episodes, self._pilot, start.sound.copy(), 0 * start.sound > 0
+        episodes, pilot, going, sound = start.episodes, self._pilot, start.sound.copy(), np.zeros_like(start.sound)
         physics, sensing, worlds = episodes.physics, episodes.sensing, episodes.worlds
         for live, saved in zip(episodes.memory, start.memory, strict=True):
             live[...] = saved
@@ -90,8 +91,7 @@ class Examiner:
                 if physics.diverged[world] or self._guard.nearest(worlds.motion.position[world])[1]:
                     verdicts[world] = STRAYED
             if (ended := going & (verdicts == DONE)).any():
-                touching = physics.grip_forces.any((2, 3))
-                held = ~touching.any(1) if skill.leaves == "released" else touching.any(1)
+                held = np.isin(physics.grip_forces.any((2, 3)).sum(1), _HANDS_TOUCHING[skill.leaves])
                 sound |= ended & held & truth.at_end(physics.states, wrists)
                 for saved, live in zip([*memory, *last], [*episodes.memory, *sent], strict=True):
                     saved[ended] = live[ended]

@@ -61,7 +61,10 @@ def describe(label: str, shown: list[Clip], known: dict[str, str], period: float
     if not ways:
         missing = next(each for each in shown[0].after if each not in known or each == label)
         raise InputError(f"'{label}' is only shown after '{missing}', which is no known skill. Teach that one first.")
+    way = () if () in ways else max(ways, key=ways.count)
     courses = [outcome(anchor_at(clip.frames.states[0]), clip.frames.states, clip.measured) for clip in shown]
+    # The arms trail their targets, and come to rest at the last one.
+    ends = np.array([outcome(anchor_at(f.states[0]), f.states[-1], f.wrists[-1]) for f, *_ in shown])
     starts = np.array([situation(clip.origin, clip.frames.states[0]) for clip in shown])
     waits = [
         join(geometry.compose(geometry.invert(clip.origin), clip.frames.wrists[0]), clip.frames.hands[0])
@@ -76,12 +79,12 @@ def describe(label: str, shown: list[Clip], known: dict[str, str], period: float
         fields
         | {
             "label": label,
-            "after": [known[each] for each in min(ways, key=lambda way: (-ways.count(way) * (() not in ways), len(way)))],
+            "after": [known[each] for each in way],
             "takes": sorted({_LEAVES.get(clip.after[-1], "object") if clip.after else "waiting" for clip in shown}),
             "leaves": _LEAVES.get(label, "object"),
             "starts": bounds(starts),
-            "course": bounds(np.concatenate(courses)),
-            "end": np.median([course[-1] for course in courses], axis=0).round(4).tolist(),
+            "course": bounds(np.concatenate([*courses, ends])),
+            "end": np.median(ends, axis=0).round(4).tolist(),
             "seconds": round(period * np.quantile([len(course) for course in courses], 0.1), 3),
             "ready": np.ravel([geometry.average(side) for side in np.swapaxes(waits, 0, 1)]).tolist() if waits else None,
         }
@@ -93,7 +96,7 @@ class Examples:
 
     def __init__(self, item: HingedObject, period: float, skills: Sequence[list[Clip]]) -> None:
         shown = [clip for each in skills for clip in each]
-        self._item, self._period = item, period
+        self.skills, self._item, self._period = len(skills), item, period
         self._frames = Demo(*map(np.concatenate, zip(*(clip.frames for clip in shown), strict=True)))
         self._points = features.keypoints(item, np.concatenate([clip.measured for clip in shown]), self._frames.seen)
         self._lengths = np.array([len(clip.measured) for clip in shown])

@@ -35,7 +35,7 @@ class Skill(Settings):
     components: int = Field(gt=0)
     """The size of the pool once it had been learnt."""
     after: tuple[str, ...]
-    """The shortest demonstrated way to its start, as instructions."""
+    """The instructions that most often led to its start, or none if it can open a trial."""
     takes: tuple[Hold, ...] = Field(min_length=1)
     leaves: Hold
     starts: tuple[Situation, Situation]
