@@ -1,5 +1,6 @@
 """Skills: the shipped base, three skills taught in turn, and the baselines beside them at the same number of updates."""
 
+import os
 import time
 from dataclasses import replace
 from functools import cache
@@ -40,6 +41,7 @@ RICH = {
     "move the box closer": "keep the box grasped and level, and then bring the box closer to the robots",
 }
 TRIALS, DEMOS = 30, 20
+_SHORT_PRETRAINING, _SHORT_TEACHING = 1500, 250
 GRIPS = {"demo_1": 414, "demo_2": 434, "demo_3": 332}
 _FINE_TUNING_RATE, _LORA_RATE, _LORA_RANK = 1e-3, 1e-2, 4
 """At that rank an adapter has about as many weights as a skill's new components."""
@@ -52,10 +54,11 @@ def teaching(folder: Path) -> Figures:
     figures["base"] = _summary(learnt)
     for instruction, task in NEW.items():
         _new_demos(task).save(folder / task)
-        began, options = time.monotonic(), ("--out", folder / "pack", "--trials", TRIALS, "--seed", SEED)
+        began, options = os.times(), ("--out", folder / "pack", "--trials", TRIALS, "--seed", SEED)
         result = bimanual_json("skills", "teach", instruction, "--from", folder / task, *options)
         learnt[instruction] = Score(**result["skills"][instruction])
-        figures[instruction] = {"untaught": str(Score(**result["untaught"])), "seconds": round(time.monotonic() - began)}
+        *_, user, system, wall = np.subtract(os.times(), began)
+        figures[instruction] = {"untaught": str(Score(**result["untaught"])), "s": wall, "CPU s": user + system}
     library, final = load_skills(folder / "pack").library, {k: Score(**v) for k, v in result["skills"].items()}
     shared = _scores(_examiner(base.library), replace(library, pool="shared"))
     return figures | {"own pool": _transfer(learnt, final), "shared pool": _transfer(learnt, shared)}
@@ -86,20 +89,23 @@ def baselines(folder: Path) -> Figures:
 
 
 def queries(folder: Path) -> Figures:
-    """The supplement's Table 1. Each query from text alone has its own base, trained as the shipped one was."""
+    """The supplement's Table 1. Each query has its own base. All three train for less long than the defaults."""
     stored, figures = load_skills(), {}
     skills, examples = curriculum.base_skills([_base_demos()])
-    for name, words in (("brief", {each: each for each in RICH}), ("rich", RICH)):
+    brief = {each: each for each in RICH}
+    for name, words in (("brief with motion", brief), ("brief", brief), ("rich", RICH)):
         texts = text.embed(stored.base.encoder, [words[skill.instruction] for skill in skills])
-        lesson = Lesson(examples, texts, stored.base.training["updates"], stored.base.training["seed"])
+        lesson = Lesson(examples, texts, _SHORT_PRETRAINING, SEED)
         model = learning.untrained(lesson)
-        model.query["motion"].requires_grad_(False).zero_()
+        if "motion" not in name:
+            model.query["motion"].requires_grad_(False).zero_()
         library = learning.pretrain(lesson, skills, model)[0]
         examiner = _examiner(library)
         figures[name] = {"base": _summary(_scores(examiner, library))}
         for instruction, task in NEW.items():
             skill, lesson = _lesson(library, instruction, task, words[instruction])
-            library = library.extended(skill, lesson.texts[0], learning.teach(lesson, library))
+            short = replace(lesson, updates=_SHORT_TEACHING)
+            library = library.extended(skill, lesson.texts[0], learning.teach(short, library))
         new = {skill.instruction: examiner.score(skill, library.chunker(skill)) for skill in library.skills[-len(NEW) :]}
         figures[name]["FWT"] = _summary(new)
     return figures

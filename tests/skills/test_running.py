@@ -5,6 +5,7 @@ import pytest
 
 from bimanual.control.autopilot import TrialFusion
 from bimanual.control.messages import Cue, Directive
+from bimanual.control.skill_pilot import SkillPilot
 from bimanual.files import InputError
 from bimanual.perception.fusion import Estimate
 from bimanual.policies.skills import features
@@ -103,6 +104,17 @@ def test_without_a_goal_the_consensus_gates(cell, pilot):
     }
     directive = Directive(stamp=1, phase="run", cue=Cue(instruction="lift the box", place=0))
     assert TrialFusion(cell, pilot).step(1, estimates, directive).pose.state[2] == pytest.approx(0.2)
+
+
+def test_the_policy_node_loads_skills_only_at_rest_and_outlives_a_bad_folder(base, pilot, tmp_path):
+    skills = SkillPilot(pilot)
+    skills.rest(Directive(stamp=0, phase="move", skills="base"))
+    assert skills.loaded is None
+    skills.rest(Directive(stamp=0, skills="base"))
+    assert skills.loaded == base.digest
+    skills.rest(Directive(stamp=0, skills=str(tmp_path)))
+    assert "has no base.json" in skills.loaded
+    assert skills.targets(Cue(instruction="open the lid", place=0), 0, None, None, None) is None
 
 
 def test_a_changed_network_is_refused(base, tmp_path):

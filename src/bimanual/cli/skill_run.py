@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+from bimanual.cell.config import load_cell
 from bimanual.cli.common import check_numbers
 from bimanual.cli.terminal import Person, print_report, say
 from bimanual.control.messages import Fault
@@ -13,7 +14,7 @@ from bimanual.evaluation.protocol import Unattended, conduct
 from bimanual.evaluation.recital import Recital
 from bimanual.evaluation.results import Report, Trial
 from bimanual.evaluation.session import Session
-from bimanual.files import FailureError
+from bimanual.files import FailureError, InputError
 from bimanual.policies.skills.chain import chain
 from bimanual.policies.skills.library import load_skills
 from bimanual.policies.skills.skill import tolerances
@@ -25,15 +26,17 @@ def run(
     instructions: list[str], skills: str, trials: int, seed: int, inject: Fault | None, path: Path | None, as_json: bool
 ) -> None:
     check_numbers(trials, seed)
+    if inject and not load_cell(path).simulated:
+        raise InputError(f"--inject is for simulated cells, and {path} describes a real one. Leave it out.")
     stored = load_skills(skills)
     links = chain(stored.library, stored.bundle.task.item, instructions)
-    from bimanual.cli.trials import Request, connect  # ROS comes in only for instructions that make sense
+    from bimanual.cli.trials import Request, _connect  # ROS comes in only for instructions that make sense
 
     words, ending = ", ".join(each.skill.instruction for each in links), None
     say(f"Skills: {words}.")
     with ExitStack() as stack:
         request = Request(trials, str(stored.bundle.folder), seed, inject, None, path, resume=False)
-        cell, bundle, link, dry_run = connect(request, stack, stored)
+        cell, bundle, link, dry_run = _connect(request, stack)
         report = Report(
             task=words,
             policy_digest=stored.digest,
@@ -52,8 +55,9 @@ def run(
         def announce(trial: Trial) -> None:
             say(f"trial {trial.index + 1} of {trials}: {trial.completion:.0%}, {trial.stop_reason}")
 
+        recital = Recital(cell, stored, links, report, session, attendant)
         try:
-            conduct(session, attendant, range(trials), Recital(cell, pilot, links, report, session, attendant).trial, announce)
+            conduct(session, attendant, range(trials), recital.trial, announce)
         except FailureError as error:
             ending = error
     print_report(report, as_json)

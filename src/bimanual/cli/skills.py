@@ -15,7 +15,7 @@ def run(
     skills: str = "base",
     trials: int = 1,
     seed: int = 0,
-    inject: Literal["drop", "nudge", "camera-loss", "bad-pose"] | None = None,
+    inject: Literal["camera-loss", "bad-pose"] | None = None,
     cell: Path | None = None,
     json: bool = False,
 ) -> None:
@@ -26,7 +26,7 @@ def run(
         skills: The folder of a pack or a base; `base` is the shipped one.
         trials: How many times, each from a fresh start.
         seed: Picks the simulated start poses and physics.
-        inject: A fault for every simulated trial.
+        inject: A camera fault for every simulated trial.
         cell: A cell file. Without one, the simulated cell.
         json: Print the report as JSON.
     """

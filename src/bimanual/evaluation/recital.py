@@ -15,9 +15,9 @@ from bimanual.evaluation.results import Report, Trial
 from bimanual.evaluation.session import Session, StoppedError
 from bimanual.files import AbortedError
 from bimanual.perception.fusion import Fused, Sighting
-from bimanual.policies.pilot import Pilot
 from bimanual.policies.skills.chain import Link
 from bimanual.policies.skills.features import anchor_at
+from bimanual.policies.skills.library import Stored
 from bimanual.policies.skills.skill import DONE, GOING, VERDICTS, Skill, Watch
 
 
@@ -25,17 +25,20 @@ class Recital:
     """A trial's completion is the share of its skills that ended as demonstrated."""
 
     def __init__(
-        self, cell: Cell, pilot: Pilot, links: list[Link], report: Report, session: Session, attendant: Attendant
+        self, cell: Cell, stored: Stored, links: list[Link], report: Report, session: Session, attendant: Attendant
     ) -> None:
-        self._cell, self._pilot, self._links, self._report = cell, pilot, links, report
+        self._cell, self._pilot, self._links, self._report = cell, stored.bundle.pilot(cell), links, report
+        self._stored = stored
+        self._loaded: str | None = None
         self._session, self._attendant, self._run = session, attendant, uuid.uuid4().hex[:8]
         self._seen, self._joints = np.empty(0), np.empty(0)
         self._truth: Truth | None = None
 
     def trial(self, index: int) -> Trial:
         session, report = self._session, self._report
-        session.set(scene=Scene(run=self._run, trial=index, seed=report.seed, inject=report.inject), start=None)
         session.listener = self._listen
+        self._load()
+        session.set(scene=Scene(run=self._run, trial=index, seed=report.seed, inject=report.inject), start=None)
         self._seen = self._attendant.place(index)
         start, truly, reason = tuple(geometry.to_planar(self._seen).tolist()), list[bool](), VERDICTS[DONE]
         session.set(start=start)
@@ -57,6 +60,15 @@ class Recital:
             )
             report.trials.append(trial)
         return trial
+
+    def _load(self) -> None:
+        """Into the policy node, before the robots are armed."""
+        self._session.set(skills=self._stored.name)
+        self._session.until(lambda: self._loaded is not None, "the policy node does not load the skills")
+        if self._loaded != self._stored.digest:
+            raise AbortedError(
+                f"the policy node has other skills as {self._stored.name} ({self._loaded}). Copy these to its machine"
+            )
 
     def _approach(self, skill: Skill, lets_go: bool) -> None:
         session, routes = self._session, Routes(self._cell, skill.waiting(self._pilot))
@@ -92,6 +104,6 @@ class Recital:
             case Fused(consensus=Sighting() as sighting):
                 self._seen = np.array(sighting.state)
             case Step(joints=list() as joints):
-                self._joints = np.array(joints)
+                self._joints, self._loaded = np.array(joints), message.skills
             case Truth():
                 self._truth = message

@@ -1,9 +1,11 @@
 """From segmented demonstrations to the skills that pre-training, or teaching, is to learn. It needs no torch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bimanual.files import InputError, suggest
 from bimanual.policies.bundle import Bundle
+from bimanual.policies.skills.chain import chain
 from bimanual.policies.skills.library import Library
 from bimanual.policies.skills.skill import Skill, plain
 from bimanual.skills.demos import Demos
@@ -72,6 +74,13 @@ def new_skill(
         raise InputError(f"'{label}' is shown {len(shown[label])} times. Give {MIN_CLIPS} or more; 20 is usual.")
     period, components = bundle.control.period, library.skills[-1].components + NEW_COMPONENTS
     skill = describe(label, shown[label], known, period, instruction=texts[0], also=texts[1:], components=components)
+    try:
+        chain(replace(library, skills=(*library.skills, skill)), bundle.task.item, [*skill.after, skill.instruction])
+    except InputError:
+        raise InputError(
+            f"'{label}' is shown from somewhere else than the known skills ({', '.join(skill.after)}) end, so it could "
+            "never be run. Demonstrate it from where they leave the object."
+        ) from None
     return skill, Examples(bundle.task.item, period, [shown[label]])
 
 

@@ -93,6 +93,10 @@ class Stored:
     library: Library
 
     @property
+    def name(self) -> str:
+        return SHIPPED_NAME if self.folder == SHIPPED else str(self.folder)
+
+    @property
     def digest(self) -> str:
         """So that two machines can tell whether they have the same."""
         return digest(*(each.model_dump_json().encode() for each in (self.base, self.pack) if each))
