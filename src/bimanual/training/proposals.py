@@ -144,9 +144,11 @@ def _odds_for(
     leverage = (along < 0.3) * usable * (1.0 if lifts else distances.max(0) ** 3)
     # Two hands carry well if they push or oppose each other, on a line through the centre of mass.
     centre = item.centre_at(states[0, 7])
-    opposite = _opposite(spots, centre[1], swings or ajar)
+    middles = np.resize([centre[1], (places[:, 1].min() + places[:, 1].max()) / 2], len(spots))
+    opposite = _opposite(spots, middles, swings or ajar)
     lever = (places + opposite[:, :3]) / 2 - centre
-    lever -= need * (lever * need).sum(-1, keepdims=True)
+    for free in (need, (opposite[:, :3] - places) / (norm(opposite[:, :3] - places) + 1e-9)):
+        lever -= free * (lever * free).sum(-1, keepdims=True)
     balance = 1.0 if swings else np.exp(-((norm(lever)[:, 0] / _BALANCE_M) ** 2))
     paired = (np.minimum(along, normals[:, 1]) < -0.5) & (places[:, 1] < centre[1])
     pairs = np.stack([spots, opposite * _MIRRORED[1]], axis=1)
@@ -190,9 +192,9 @@ def _exposed_spots(
     return np.concatenate(spots), np.array(faces)
 
 
-def _opposite(spots: np.ndarray, middle: float, same_part: bool) -> np.ndarray:
-    """For each spot, the one that is most like its mirror image in the plane y = `middle`."""
-    wanted = spots * _MIRRORED[1] + [0, 2 * middle, 0, 0, 0, 0, 0]
+def _opposite(spots: np.ndarray, middles: np.ndarray, same_part: bool) -> np.ndarray:
+    """For each spot, the one that is most like its mirror image in its plane y = `middles`."""
+    wanted = spots * _MIRRORED[1] + np.outer(2 * middles, np.eye(7)[1])
     weights = np.array([1, 0.3, 2, 0.1, 0.1, 0.1, 0.1 * same_part])
     found = spots[KDTree(spots * weights).query(wanted * weights)[1]]
     # Samples are sparse. Where the image lies near, it is taken as it is, on the plane that was found.

@@ -137,7 +137,7 @@ class Searcher:
         settings, guesses, costs, easy = self.settings, [], [], 0
         # The nominal world is enough to rule out most guesses.
         for index in range(settings.proposal_rounds):
-            guesses.append(self._feasible(slot, proposer.anywhere, settings.candidates * settings.copies))
+            guesses.append(self._guesses(slot, proposer, settings.candidates * settings.copies))
             scores = self._score(slot, guesses[-1], None)
             costs.append(scores[0])
             note(index, scores)
@@ -153,6 +153,13 @@ class Searcher:
             draw = partial(proposer.near, elites, index / settings.rounds)
             holds = np.concatenate([elites, self._feasible(slot, draw, settings.candidates - len(elites), elites)])
         return elites
+
+    def _guesses(self, slot: Slot, proposer: Proposer, count: int) -> np.ndarray:
+        """Where the hands have little room, few guesses fit. Those that do are varied widely, to explore that room."""
+        holds = self._feasible(slot, proposer.anywhere, count)
+        if len(few := np.unique(holds, axis=0)) >= count // 4:
+            return holds
+        return np.concatenate([few, self._feasible(slot, partial(proposer.near, few, 0.0), count - len(few), few)])
 
     def _best(self, slot: Slot, elites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The winner on many more copies, and its scores."""
