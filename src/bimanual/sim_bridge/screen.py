@@ -17,11 +17,15 @@ from bimanual.sim_bridge.scene import PARTS, build_scene
 from bimanual.tasks import metric
 from bimanual.tasks.objects import HingedObject
 
-_CLEARANCE_M = 0.02
-"""Kept from obstacles, so that feedback has room before the collision guard stops it."""
+_SPARE_M = 0.01
+"""Kept from obstacles on top of the collision guard's clearance, so that feedback has room."""
 _MIN_REGULARITY, _SPEED_SHARE = 0.3, 0.7
 _NEARBY_ITERATIONS = 7
 GRAZE_M = 0.004
+_RIM = geometry.from_planar(
+    np.array([(x, y, yaw) for x, y in ((0, 1), (0, -1), (1, 0), (-1, 0)) for yaw in (-0.9, 0, 0.9)])
+    * [metric.RESET_RADIUS_M, metric.RESET_RADIUS_M, metric.RESET_YAW_RAD]
+)
 
 
 class Screen:
@@ -29,7 +33,7 @@ class Screen:
 
     def __init__(self, cell: Cell, item: HingedObject, limits: Limits) -> None:
         self.arms, self._speeds = Arms(cell), _SPEED_SHARE * limits.speed[:6]
-        self._roomy, self._guard = CollisionModel(cell, _CLEARANCE_M), CollisionModel(cell)
+        self._roomy, self._guard = CollisionModel(cell, cell.safety.clearance_m + _SPARE_M), CollisionModel(cell)
         self._model = model = build_scene(cell, item, 1.0)
         held = np.isin(model.geom_bodyid, [model.body(part).id for part in PARTS])
         solid = model.geom_contype != 0
@@ -59,6 +63,16 @@ class Screen:
             return next(((frame, "blocked") for frame, hit in enumerate(blocked) if hit), None)
 
         return [fault(path) for path in range(len(wrists))]
+
+    def risks(self, wrists: np.ndarray, hands: np.ndarray) -> np.ndarray:
+        """For each path, the share of starts on the rim of the reset region from which the guard would stop it.
+
+        A start counts in part if it leaves less room than feedback needs.
+        """
+        angles = self._angles(geometry.compose(_RIM[:, None, None], wrists[:, None]), wrists[:, None, :1])
+        motors = join(angles, np.stack([hands] * len(_RIM), axis=1))
+        gaps = np.reshape([self._roomy.nearest(frame)[0] for frame in motors.reshape(-1, 2, 26)], motors.shape[:3])
+        return ((self._roomy.margin - gaps.min(2)) / _SPARE_M).clip(0, 1).mean(1)
 
     def hindrances(self, wrists: np.ndarray, hands: np.ndarray, states: np.ndarray) -> tuple[int, float]:
         """Along one path: how often the collision guard would object, and the summed depth in the object."""

@@ -14,7 +14,7 @@ from bimanual.training.privileged import FIRM_GRIP_N
 from bimanual.training.problem import Problem
 
 _PLACEMENT_ERROR = np.array([0.004, 0.004, 0.01])
-_FAILED_COST = 2.5
+FAILED_COST = 2.5
 _LEEWAY = np.array([1.2, 3.0, 1.5])
 """A copy runs on this far past the tolerances, so that a near miss costs less than not trying."""
 _LOOK_EVERY = 8
@@ -77,14 +77,14 @@ class Rollouts:
             smoothed, alive, over, cost = self._step(smoothed, alive, starts, forbidden, *frame)
             causes += over & on_course[:, None]
             on_course = on_course & alive & ~over.any(-1)
-            costs += (cost - _FAILED_COST) / len(times)
+            costs += (cost - FAILED_COST) / len(times)
             if time >= start:
                 lasted += on_course
             if step % _LOOK_EVERY == 0 and not alive.any():
                 break
         worlds.physics.check()
         completions = device.numpy(lasted) / (times >= start).sum()
-        scores = np.stack([device.numpy(costs) + _FAILED_COST, completions, *device.numpy(causes).T])
+        scores = np.stack([device.numpy(costs) + FAILED_COST, completions, *device.numpy(causes).T])
         means = scores[:, : share * copies].reshape(-1, share, copies).mean(-1)
         return np.concatenate(self._team.gather(means), axis=1)[:, :total]
 
@@ -108,5 +108,5 @@ class Rollouts:
         xp, alive = namespace(errors), alive & ~metric.breached(errors, _LEEWAY * self._limits) & ~physics.diverged
         forces = norm(physics.grip_forces)[..., 0] / FIRM_GRIP_N
         cost = xp.log1p(((errors / like(self._limits, errors)) ** 2).sum(-1))
-        cost = clip(cost + flatten(0.1 * forces**2 + 0.1 * forces * forbidden, 2).sum(-1), 0.0, _FAILED_COST)
-        return smoothed, alive, errors > like(self._limits, errors), xp.where(alive, cost, like(_FAILED_COST, cost))
+        cost = clip(cost + flatten(0.1 * forces**2 + 0.1 * forces * forbidden, 2).sum(-1), 0.0, FAILED_COST)
+        return smoothed, alive, errors > like(self._limits, errors), xp.where(alive, cost, like(FAILED_COST, cost))

@@ -28,7 +28,7 @@ from bimanual.training.holds import (
 )
 from bimanual.training.problem import Problem
 from bimanual.training.proposals import Proposer
-from bimanual.training.rollouts import Rollouts
+from bimanual.training.rollouts import FAILED_COST, Rollouts
 
 _REMEDY = f"Make the motion smaller or slower, or pause for {FULL_PAUSE_S:g} s between carrying and swinging."
 _MIN_COMPLETION, _GOOD_COMPLETION = 0.3, 0.75
@@ -212,4 +212,8 @@ class Searcher:
         due[0] = times[0]  # where the hands wait
         paths = self.builder.paths(self.task, stage, holds, due)
         wrists = standing_off(paths, slot, stage.start - due, due - stage.end)
-        return self.rollouts.score(times, stage.start, wrists, paths.hands, holds[..., PART].astype(int), groups)
+        scores = self.rollouts.score(times, stage.start, wrists, paths.hands, holds[..., PART].astype(int), groups)
+        # Rollouts run without the collision guard, so what it would cost is added.
+        frames = [0, np.searchsorted(due, stage.start), np.searchsorted(due, stage.end).clip(max=len(due) - 1)]
+        scores[0] += FAILED_COST * self.screen.risks(wrists[:, frames], paths.hands[:, frames])
+        return scores
