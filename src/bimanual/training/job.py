@@ -61,7 +61,8 @@ class Job(Problem):
 
     def goes_on(self, state: dict[str, Any], total: int) -> bool:
         """Whether a stage with this checkpoint has more to do."""
-        return state["done"] < total and state["score"] < self.settings.good_enough
+        enough = self.settings.nearly_good if state.get("stalled") else self.settings.good_enough
+        return state["done"] < total and state["score"] < enough
 
     def checkpoint(self, name: str) -> Checkpoint:
         return Checkpoint(self.folder / f"{name}.pt", self.team)

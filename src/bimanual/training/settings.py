@@ -64,7 +64,9 @@ class TrainingSettings(Settings):
     student: StudentSettings = StudentSettings()
     validation_trials: int = Field(default=64, ge=2)
     good_enough: float = Field(default=0.985, gt=0)
-    """The validation completion at which the teacher, and then the student, stops early. Above 1, neither does."""
+    """The validation completion at which the teacher, and then the student, stops early."""
+    nearly_good: float = Field(default=0.95, gt=0)
+    """From here on, each also stops as soon as a validation is no better than its best."""
     solved: float = Field(default=0.7, ge=0, le=1)
     """Below this validation completion of the student, `train` reports a task as not solved."""
 

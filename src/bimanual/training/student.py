@@ -67,6 +67,7 @@ def distil(teachers: list[Teacher]) -> tuple[Student, list[float]]:
         if state["done"] > settings.rounds - _VALIDATED_ROUNDS:
             scores = [each.validate(as_actor(each, student)) for each in jobs]
             figures["validation"] = sum(scores) / len(scores)
+            state["stalled"] = figures["validation"] <= state["score"]
             if figures["validation"] >= state["score"]:
                 state.update(score=figures["validation"], scores=scores, best=weights)
         checkpoint.save(state | {"now": weights})

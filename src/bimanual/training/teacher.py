@@ -98,6 +98,7 @@ class Teacher:
             state["done"] += 1
             if state["done"] in checks:
                 figures["validation"] = job.validate(self)
+                state["stalled"] = figures["validation"] <= state["score"]
                 if figures["validation"] >= state["score"]:
                     state.update(score=figures["validation"], best=copy.deepcopy(self.actor.state_dict()))
             if state["done"] in checks or state["done"] % max(1, total // _CHECKPOINTS) == 0:
