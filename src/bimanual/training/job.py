@@ -19,6 +19,8 @@ from bimanual.training.environment import Environment
 from bimanual.training.problem import Problem
 
 _ENVIRONMENT_STREAM, _VALIDATION_STREAM = 3, 2
+UNSTARTED: dict[str, Any] = {"done": 0, "score": -1.0, "stalls": 0}
+"""Of every stage's checkpoint. `stalls` counts the validations since the best."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,10 +61,11 @@ class Job(Problem):
     def validate(self, actor: Actor) -> float:
         return float(np.mean([trial.completion for trial in self.trials(actor)]))
 
-    def goes_on(self, state: dict[str, Any], total: int) -> bool:
-        """Whether a stage with this checkpoint has more to do."""
-        enough = self.settings.nearly_good if state.get("stalled") else self.settings.good_enough
-        return state["done"] < total and state["score"] < enough
+    def goes_on(self, state: dict[str, Any], total: int, enough: float = 1.0) -> bool:
+        """Whether a stage with this checkpoint has more to do. It has not once it is good, or has ceased to gain."""
+        settings, score = self.settings, state["score"]
+        patience = 1 if score >= settings.nearly_good else 2 if score >= settings.solved else np.inf
+        return state["done"] < total and score < min(enough, settings.good_enough) and state["stalls"] < patience
 
     def checkpoint(self, name: str) -> Checkpoint:
         return Checkpoint(self.folder / f"{name}.pt", self.team)

@@ -61,11 +61,13 @@ def _train(problems: list[Problem], out: Path, show: Show | None, team: Team, si
             ]
         solved = [_search(problem, work) for problem in problems]
         network, teachers = run_loop(problems, solved, work)
-        jobs, taught = [teacher.job for teacher in teachers], [teacher.train() for teacher in teachers]
+        for teacher in teachers:
+            teacher.train()
+        jobs = [teacher.job for teacher in teachers]
         student, learnt = distil(teachers)
         scores = {
-            job.task.name: {"plan": job.validate(blind), "teacher": teacher, "student": pupil}
-            for job, teacher, pupil in zip(jobs, taught, learnt, strict=True)
+            job.task.name: {"plan": job.validate(blind), "teacher": teacher.score, "student": pupil}
+            for job, teacher, pupil in zip(jobs, teachers, learnt, strict=True)
         }
         weak = [job for job, score in zip(jobs, learnt, strict=True) if score < job.settings.solved]
         unsolved = [how_it_fails(job, as_actor(job, student)) for job in weak]

@@ -17,6 +17,8 @@ _PLACEMENT_ERROR = np.array([0.004, 0.004, 0.01])
 FAILED_COST = 2.5
 _LEEWAY = np.array([1.2, 3.0, 1.5])
 """A copy runs on this far past the tolerances, so that a near miss costs less than not trying."""
+_STIRRED = np.array([0.4, 1.5, 0.4])
+"""The shares of the tolerances by which an object must move to count as moved."""
 _LOOK_EVERY = 8
 """Steps between looks at whether any copy is left, for which a GPU has to wait."""
 
@@ -71,7 +73,7 @@ class Rollouts:
             device.array, (starts, forbidden, wrists, hands, goal, noise, path, copy)
         )
         costs, lasted, on_course = device.zeros(worlds.count), device.zeros(worlds.count), alive
-        causes = device.zeros(worlds.count, 3)
+        causes, states, idle = device.zeros(worlds.count, 3), device.array(states), alive
         for step, time in enumerate(times):
             frame = wrists[path, step], hands[path, step], goal[step], noise[step, copy]
             smoothed, alive, over, cost = self._step(smoothed, alive, starts, forbidden, *frame)
@@ -80,11 +82,15 @@ class Rollouts:
             costs += (cost - FAILED_COST) / len(times)
             if time >= start:
                 lasted += on_course
-            if step % _LOOK_EVERY == 0 and not alive.any():
-                break
+            if step % _LOOK_EVERY == 0:
+                idle = idle & ~metric.breached(metric.errors(worlds.physics.states, states), _STIRRED * self._limits)
+                if not alive.any():
+                    break
         worlds.physics.check()
         completions = device.numpy(lasted) / (times >= start).sum()
-        scores = np.stack([device.numpy(costs) + FAILED_COST, completions, *device.numpy(causes).T])
+        # Leaving the object alone fails late, and would otherwise beat every clumsy try.
+        costs = np.where(device.numpy(idle & ~on_course), 0.0, device.numpy(costs)) + FAILED_COST
+        scores = np.stack([costs, completions, *device.numpy(causes).T])
         means = scores[:, : share * copies].reshape(-1, share, copies).mean(-1)
         return np.concatenate(self._team.gather(means), axis=1)[:, :total]
 

@@ -122,7 +122,7 @@ class Searcher:
                 cost, completion = scores[:2, scores[0].argmin()]
                 report(index + 1, rounds, {"cost": cost, "completion": completion, "attempt": attempt + 1})
 
-            winners.append(self._best(slot, self._evolve(slot, proposer, note)))
+            winners.append(self._best(slot, self._evolve(slot, proposer, [hold for hold, _ in winners], note)))
             if winners[-1][1][1] >= _GOOD_COMPLETION:
                 break
         hold, (_, done, *causes) = min(winners, key=lambda winner: winner[1][0])
@@ -133,7 +133,10 @@ class Searcher:
             )
         return hold
 
-    def _evolve(self, slot: Slot, proposer: Proposer, note: Callable[[int, np.ndarray], None]) -> np.ndarray:
+    def _evolve(
+        self, slot: Slot, proposer: Proposer, earlier: list[np.ndarray], note: Callable[[int, np.ndarray], None]
+    ) -> np.ndarray:
+        """The winners of `earlier` attempts compete with the new guesses."""
         settings, guesses, costs, easy = self.settings, [], [], 0
         # The nominal world is enough to rule out most guesses.
         for index in range(settings.proposal_rounds):
@@ -141,7 +144,8 @@ class Searcher:
             scores = self._score(slot, guesses[-1], None)
             costs.append(scores[0])
             note(index, scores)
-        holds = np.concatenate(guesses)[np.argsort(np.concatenate(costs))[: settings.candidates]]
+        ranked = np.concatenate(guesses)[np.argsort(np.concatenate(costs))[: settings.candidates]]
+        holds = np.array([*earlier * (settings.candidates // 10), *ranked])[: settings.candidates]
         for index in range(settings.rounds + 1):
             # The elites are scored anew, so that luck does not last.
             scores = self._score(slot, holds, np.zeros(len(holds), dtype=int))
@@ -215,5 +219,5 @@ class Searcher:
         scores = self.rollouts.score(times, stage.start, wrists, paths.hands, holds[..., PART].astype(int), groups)
         # Rollouts run without the collision guard, so what it would cost is added.
         frames = [0, np.searchsorted(due, stage.start), np.searchsorted(due, stage.end).clip(max=len(due) - 1)]
-        scores[0] += FAILED_COST * self.screen.risks(wrists[:, frames], paths.hands[:, frames])
+        scores[0] += (FAILED_COST - scores[0]) * self.screen.risks(wrists[:, frames], paths.hands[:, frames])
         return scores

@@ -16,7 +16,7 @@ class SearchSettings(Settings):
     proposal_rounds: int = Field(default=4, ge=1)
     rounds: int = Field(default=16, ge=0)
     attempts: int = Field(default=3, ge=1)
-    """A stage starts afresh, this many times at most, until a hold completes three quarters of it blind."""
+    """A stage gets new guesses, this many times at most, until a hold completes three quarters of it blind."""
 
 
 class AugmentationSettings(Settings):
@@ -66,7 +66,7 @@ class TrainingSettings(Settings):
     good_enough: float = Field(default=0.985, gt=0)
     """The validation completion at which the teacher, and then the student, stops early."""
     nearly_good: float = Field(default=0.95, gt=0)
-    """From here on, each also stops as soon as a validation is no better than its best."""
+    """From here on, each stops at the first validation that is no gain. From `solved` on, at the second in a row."""
     solved: float = Field(default=0.7, ge=0, le=1)
     """Below this validation completion of the student, `train` reports a task as not solved."""
 

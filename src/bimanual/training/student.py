@@ -12,12 +12,14 @@ from bimanual.arrays import Array, clip, flatten, namespace, unflatten
 from bimanual.policies import observation
 from bimanual.sim_bridge.score import Actor
 from bimanual.training.fitting import fit
-from bimanual.training.job import Job, for_worlds
+from bimanual.training.job import UNSTARTED, Job, for_worlds
 from bimanual.training.teacher import Teacher
 
 _BATCH, _LEARNING_RATE = 512, 1.5e-3
 _MIN_INPUT_SPREAD, _MIN_OUTPUT_SPREAD = 0.01, 0.1
 _VALIDATED_ROUNDS = 4
+_NEAR = 0.005
+"""A student this near its teachers' validation completion has learnt what they have to teach."""
 
 
 class Student(nn.Module):
@@ -53,10 +55,11 @@ def distil(teachers: list[Teacher]) -> tuple[Student, list[float]]:
     job, settings, checkpoint = jobs[0], jobs[0].settings.student, jobs[0].checkpoint("student")
     torch.manual_seed(job.seed)
     student = Student(settings.hidden).to(job.simulator.torch_device)
-    state = checkpoint.load() or {"done": 0, "score": -1.0, "features": [], "labels": [], "now": student.state_dict()}
+    state = checkpoint.load() or UNSTARTED | {"features": [], "labels": [], "now": student.state_dict()}
     student.load_state_dict(state["now"])
-    collectors = [_collector(teacher, student) for teacher in teachers if job.goes_on(state, settings.rounds)]
-    while job.goes_on(state, settings.rounds):
+    goes_on = partial(job.goes_on, state, settings.rounds, np.mean([teacher.score for teacher in teachers]) - _NEAR)
+    collectors = [_collector(teacher, student) for teacher in teachers if goes_on()]
+    while goes_on():
         shares = [share for collect in collectors for share in job.team.gather(collect(state["done"] > 0))]
         for name, columns in zip(("features", "labels"), zip(*shares, strict=True), strict=True):
             state[name].append(torch.cat(columns))
@@ -67,7 +70,7 @@ def distil(teachers: list[Teacher]) -> tuple[Student, list[float]]:
         if state["done"] > settings.rounds - _VALIDATED_ROUNDS:
             scores = [each.validate(as_actor(each, student)) for each in jobs]
             figures["validation"] = sum(scores) / len(scores)
-            state["stalled"] = figures["validation"] <= state["score"]
+            state["stalls"] = 0 if figures["validation"] > state["score"] else state["stalls"] + 1
             if figures["validation"] >= state["score"]:
                 state.update(score=figures["validation"], scores=scores, best=weights)
         checkpoint.save(state | {"now": weights})

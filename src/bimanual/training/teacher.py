@@ -19,7 +19,7 @@ from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.training import privileged
 from bimanual.training.environment import Environment
-from bimanual.training.job import Job, for_worlds
+from bimanual.training.job import UNSTARTED, Job, for_worlds
 
 FIRST_VALIDATION = 0.25
 """As a share of all steps."""
@@ -70,7 +70,7 @@ class Teacher:
             multi_gpu_cfg={"global_rank": team.rank, "world_size": team.size} if team.size > 1 else None,
         )
         self._checkpoint = job.checkpoint(f"teacher_{job.drills.courses[0].category + 1}")
-        self._state = self._checkpoint.load() or {"done": 0, "score": -1.0, "best": None, "ppo": self.ppo.save()}
+        self._state = self._checkpoint.load() or UNSTARTED | {"best": None, "ppo": self.ppo.save()}
         self.ppo.load(self._state["ppo"], None, strict=True)
 
     @cached_property
@@ -82,9 +82,13 @@ class Teacher:
         live, self.job.drills.plans = self.environment.episodes.plans, plans
         live.wrists[...] = self.environment.device.array(self.job.drills.for_worlds(1).wrists)
 
-    def train(self, until: float = 1.0) -> float:
-        """Up to this share of all steps. At their end it becomes its best on the validation trials, whose score this
-        returns, since scores swing between checkpoints."""
+    @property
+    def score(self) -> float:
+        """Its best validation completion."""
+        return self._state["score"]
+
+    def train(self, until: float = 1.0) -> None:
+        """Up to this share of all steps. At their end it goes back to its best checkpoint, since scores swing."""
         job, settings, state = self.job, self._settings, self._state
         batch = settings.worlds * settings.horizon
         total = -(-settings.steps // batch)
@@ -98,7 +102,7 @@ class Teacher:
             state["done"] += 1
             if state["done"] in checks:
                 figures["validation"] = job.validate(self)
-                state["stalled"] = figures["validation"] <= state["score"]
+                state["stalls"] = 0 if figures["validation"] > state["score"] else state["stalls"] + 1
                 if figures["validation"] >= state["score"]:
                     state.update(score=figures["validation"], best=copy.deepcopy(self.actor.state_dict()))
             if state["done"] in checks or state["done"] % max(1, total // _CHECKPOINTS) == 0:
@@ -106,7 +110,6 @@ class Teacher:
             job.report("teacher", state["done"] * batch, total * batch, figures)
         if until == 1:
             self.actor.load_state_dict(state["best"])
-        return state["score"]
 
     def view(self, episodes: Episodes) -> View:
         layer = privileged.relative_inputs if self._settings.inputs == "relative" else privileged.raw_inputs
