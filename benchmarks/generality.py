@@ -97,7 +97,7 @@ def clip(root: Path, name: str, folder: Path) -> Figures:
     whole = task = imported(last)
     idle = metric.idle_completion(load_task(whole), _FRAME_HZ)
     while True:
-        runs.append(trained(out, task) | {"last frame": last})
+        runs.append(trained(out, task, "--settings", TASKS / "brief.yaml") | {"last frame": last})
         if (out / MANIFEST).exists():
             share = (last - _FIRST_FRAME) / (_LAST_FRAME - _FIRST_FRAME)
             return {"completion_rate": share * scored(out)["completion_rate"], "idle": idle, "runs": runs}

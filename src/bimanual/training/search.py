@@ -32,7 +32,9 @@ from bimanual.training.rollouts import FAILED_COST, Rollouts
 
 _REMEDY = f"Make the motion smaller or slower, or pause for {FULL_PAUSE_S:g} s between carrying and swinging."
 _MIN_COMPLETION, _GOOD_COMPLETION = 0.3, 0.75
-"""Of a stage replayed blind. Below the first, feedback has nothing to build on. Below the second, search goes on."""
+"""Of a stage replayed blind. Below the second, search goes on."""
+_LOST_COST = 0.6 * FAILED_COST
+"""A hold that completes less than the first and costs more than this loses the object: feedback has nothing to mend."""
 _EASY_COST, _EASY_ROUNDS = 0.15, 3
 """Evolution ends once half the elites have cost less than this in so many rounds."""
 
@@ -125,8 +127,8 @@ class Searcher:
             winners.append(self._best(slot, self._evolve(slot, proposer, [hold for hold, _ in winners], note)))
             if winners[-1][1][1] >= _GOOD_COMPLETION:
                 break
-        hold, (_, done, *causes) = min(winners, key=lambda winner: winner[1][0])
-        if done < _MIN_COMPLETION:
+        hold, (cost, done, *causes) = min(winners, key=lambda winner: winner[1][0])
+        if done < _MIN_COMPLETION and cost > _LOST_COST:
             second, error = stage.start + done * (stage.end - stage.start), metric.ERRORS[np.argmax(causes)]
             raise SearchError(
                 f"At about {second:.1f} s the object's {error} leaves its goal with every hold tried. {_REMEDY}", second
