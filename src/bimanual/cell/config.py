@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
 from bimanual import geometry
+from bimanual.cell.estimator import Estimator
 from bimanual.cell.robots import ARM, SIDES, Vector
 from bimanual.files import Settings, read_yaml, versions_up_to
 
@@ -205,6 +206,7 @@ class Cell(Settings):
     """What the object stands on, if not the table. Its top is at z = 0."""
     keep_out: dict[Name, Box] = Field(default_factory=dict)
     cameras: dict[Name, Camera] = Field(min_length=2, max_length=8)
+    estimator: Estimator = Estimator()
     timing: Timing = Timing()
     safety: Safety = Safety()
     network: Literal["local", "lan"] = "local"
