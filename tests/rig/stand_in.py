@@ -99,7 +99,7 @@ class Estimator(estimator.Node):
             message.position = self.last
         self.last = message.position
         if FAULTS.get("flipped_quaternions") and RANDOM.random() < 0.5:
-            message.position = doubles(np.array(message.position) * ([1] * 3 + [-1] * 4 + [1] * 3))
+            message.position = doubles(np.where(np.char.startswith(message.name, "q"), -1, 1) * message.position)
         message.header.stamp = to_stamp(seconds(message.header.stamp) + FAULTS.get("pose_stamp_offset", 0.0))
         self.late.append(message)
         if FAULTS.get("late_poses") and len(self.late) > 2 and RANDOM.random() < 0.2:

@@ -15,12 +15,14 @@ class TrialFusion:
     """Fusion that takes its desired pose from the evaluator's directive."""
 
     def __init__(self, cell: Cell, pilot: Pilot) -> None:
-        self._fusion = Fusion(list(cell.cameras), 1 / cell.timing.camera_rate_hz, cell.timing.camera_delay_s)
+        self.frame_s = 1 / cell.estimator.pose_rate_hz(cell.timing.camera_rate_hz)
+        self._fusion = Fusion(list(cell.cameras), self.frame_s, cell.timing.camera_delay_s, pilot.item.hinge_limits)
         self._pilot, self._max_age = pilot, cell.safety.stale_evaluator_s
         self._context: object = None
 
     def step(self, now: float, estimates: dict[str, Estimate], directive: Directive | None) -> Fused:
-        context = directive and (directive.scene, directive.phase)
+        # A recording begins where `start` changes, so a replay starts from the same blank memory.
+        context = directive and (directive.scene, directive.phase, directive.start)
         if context != self._context:
             self._fusion.forget()
             self._context = context

@@ -1,6 +1,6 @@
 """Judges what was heard from a cell's drivers and cameras. Every failure comes with its fix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -11,9 +11,11 @@ from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
+from bimanual.cell.estimator import INSTALL
 from bimanual.cell.robots import SIDES
 from bimanual.cell.topics import Topics
 from bimanual.control.drivers import Pendant, arm_joint_names, hand_joint_names
+from bimanual.perception.camera import REGISTER, Intrinsics
 from bimanual.perception.fusion import CLOCK_SLACK_S, MAX_AGE_S, MIN_CONFIDENCE, Estimate
 from bimanual.policies.bundle import Bundle
 from bimanual.tasks import metric
@@ -58,6 +60,11 @@ class Heard:
     ages: list[float] = field(default_factory=list)
     positions: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def rate_hz(self) -> float:
+        span = self.arrivals[-1] - self.arrivals[0] if self.arrivals else 0.0
+        return (len(self.arrivals) - 1) / span if span else 0.0
+
 
 def expectations(cell: Cell) -> list[Expected]:
     topics, age, wanted = Topics(cell), cell.safety.stale_joints_s / 2, []
@@ -82,6 +89,12 @@ def expectations(cell: Cell) -> list[Expected]:
             Expected(topics.camera(name, "depth"), IMAGE, start, cell.timing.camera_rate_hz, MAX_AGE_S * 0.7),
             Expected(topics.camera(name, "info"), CAMERA_INFO, start),
         ]
+        if cell.estimator.needs_colour:
+            start += ", with its colour stream on"
+            wanted += [
+                Expected(topics.camera(name, "color"), IMAGE, start, cell.timing.camera_rate_hz, MAX_AGE_S * 0.7),
+                Expected(topics.camera(name, "color_info"), CAMERA_INFO, start),
+            ]
     return wanted
 
 
@@ -115,8 +128,7 @@ def check_topic(expected: Expected, heard: Heard) -> Finding:
     positions = np.array([heard.positions[name] for name in expected.names])
     if expected.names and not (np.isfinite(positions).all() and positions.any()):
         return failure("its positions are NaN or all zero", "The driver has not reached the robot. Check its log.")
-    span = heard.arrivals[-1] - heard.arrivals[0]
-    rate, age = (len(heard.arrivals) - 1) / span if span else 0.0, median(heard.ages or [0.0])
+    rate, age = heard.rate_hz, median(heard.ages or [0.0])
     if rate < _RATE_SHARE * expected.rate_hz:
         fix = "Make its publisher reliable, and lighten" if heard.best_effort else "Lighten"
         return failure(f"{rate:.0f} Hz, not {expected.rate_hz:g}", f"{fix} the load on its machine and network.")
@@ -150,11 +162,34 @@ def check_cameras(estimates: dict[str, Estimate]) -> Iterator[Finding]:
             yield _finding(f"camera {name}", not metric.breached(gap, _AGREEMENT), detail, fix)
 
 
-def check_bundle(cell: Cell, bundle: Bundle) -> Iterator[Finding]:
+def check_estimator(cell: Cell, infos: dict[str, tuple[Intrinsics, Intrinsics]]) -> Iterator[Finding]:
+    """What FoundationPose needs. `infos` has each camera's depth and colour intrinsics."""
+    elsewhere = {node for nodes in cell.machines.values() for node in nodes}
+    if cell.estimator.needs_colour and any(f"estimator_{name}" not in elsewhere for name in cell.cameras):
+        fault = cell.estimator.fault()
+        yield _finding("FoundationPose", not fault, fault or "its Python, checkout and weights are there", INSTALL)
+    for name, (depth, colour) in infos.items():
+        registered = depth.registered_to(colour)
+        yield _finding(
+            f"camera {name}'s depth", registered, "not " * (not registered) + "registered to colour", REGISTER
+        )
+
+
+def check_pose_rate(cell: Cell, bundle: Bundle, estimates: Sequence[Heard] = ()) -> Finding:
+    """As the cell file sets it, and as the estimators deliver it if they are running."""
+    low, rate = bundle.manifest.pose_rate_hz[0], cell.estimator.pose_rate_hz(cell.timing.camera_rate_hz)
+    rates = [each.rate_hz for each in estimates if each.peer_types]
+    heard = f"{median(rates):.0f} Hz heard" if rates else "not measured, as no estimator is running"
+    detail = f"set to {rate:g} Hz, {heard}; the policy was trained for {low:g} Hz or more"
+    fix = "Run the cameras faster, and set timing.camera_rate_hz and any estimator.rate_hz to match."
+    if cell.estimator.needs_colour:
+        fix = "Give FoundationPose more GPUs (estimator.gpus) and raise estimator.rate_hz, or use `kind: builtin`."
+    return _finding("pose rate", rate >= low and median(rates or [rate]) >= _RATE_SHARE * low, detail, fix)
+
+
+def check_bundle(cell: Cell, bundle: Bundle, estimates: Sequence[Heard] = ()) -> Iterator[Finding]:
     """Whether this cell can carry out the plan, from the middle and both ends of the reset region's yaw."""
-    low, rate = bundle.manifest.pose_rate_hz[0], cell.timing.camera_rate_hz
-    detail = f"{rate:g} Hz; the policy was trained for {low:g} Hz or more"
-    yield _finding("pose rate", rate >= low, detail, "Run the cameras faster, and set timing.camera_rate_hz to match.")
+    yield check_pose_rate(cell, bundle, estimates)
     arms, guard, plan = bundle.pilot(cell).arms, CollisionModel(cell), bundle.plan
     wrists = geometry.compose(metric.EXTREME_STARTS[:, None, None], plan.wrists)
     angles = arms.reach(wrists)

@@ -11,11 +11,13 @@ from sensor_msgs.msg import CameraInfo, Image, JointState
 
 from bimanual.cell.urdf import MOTOR_NAMES
 from bimanual.files import InputError
+from bimanual.perception import uncertainty
 from bimanual.perception.camera import Intrinsics
 from bimanual.perception.fusion import Estimate
 
 WORLD = "world"
 _ESTIMATE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw", "hinge", "confidence", "hinge_confidence")
+_SPREAD_NAMES = tuple(f"spread_{row}{column}" for row, column in zip(*uncertainty.LOWER, strict=True))
 _XYZW, _WXYZ = [0, 1, 2, 4, 5, 6, 3, 7], [0, 1, 2, 6, 3, 4, 5, 7]
 _DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
 
@@ -48,16 +50,30 @@ def _values(message: JointState, names: Sequence[str]) -> np.ndarray | None:
 
 
 def from_estimate(time: float, estimate: Estimate | None) -> JointState:
-    values = estimate and [*np.array(estimate.state)[_XYZW], estimate.confidence, estimate.hinge_confidence]
-    return named_values(time, _ESTIMATE_NAMES, values)
+    if estimate is None:
+        return named_values(time, (), None)
+    values = [
+        *np.array(estimate.state)[_XYZW],
+        estimate.confidence,
+        estimate.hinge_confidence,
+        *(estimate.spread or ()),
+    ]
+    return named_values(time, (_ESTIMATE_NAMES + _SPREAD_NAMES)[: len(values)], values)
 
 
 def to_estimate(message: JointState) -> Estimate | None:
-    values = _values(message, _ESTIMATE_NAMES)
+    """Another estimator may leave out the spread."""
+    values = _values(message, _ESTIMATE_NAMES + _SPREAD_NAMES)
     if values is None:
         return None
-    stamp = seconds(message.header.stamp)
-    return Estimate(stamp=stamp, state=values[_WXYZ].tolist(), confidence=values[8], hinge_confidence=values[9])
+    confidence, hinge_confidence, *spread = values[8:].tolist()
+    return Estimate(
+        stamp=seconds(message.header.stamp),
+        state=values[_WXYZ].tolist(),
+        confidence=confidence,
+        hinge_confidence=hinge_confidence,
+        spread=spread if _SPREAD_NAMES[0] in message.name else None,
+    )
 
 
 def from_target(time: float, target: list[float] | None) -> JointState:
@@ -94,6 +110,14 @@ def to_depth(message: Image) -> np.ndarray:
     rows = np.frombuffer(message.data, (">" if message.is_bigendian else "<") + code).reshape(message.height, -1)
     depth = rows[:, : message.width].astype(np.float32) * np.float32(scale)
     return np.nan_to_num(depth, copy=False, posinf=0, neginf=0) if code == "f4" else depth
+
+
+def to_rgb(message: Image) -> np.ndarray:
+    if message.encoding not in ("rgb8", "bgr8", "rgba8", "bgra8"):
+        raise InputError(f"a colour image is encoded as {message.encoding}. Set color_topic to an rgb8 or bgr8 topic.")
+    channels, rows = len(message.encoding) - 1, np.frombuffer(message.data, np.uint8).reshape(message.height, -1)
+    pixels = rows[:, : channels * message.width].reshape(message.height, message.width, channels)
+    return pixels[..., :3] if message.encoding.startswith("rgb") else pixels[..., 2::-1]
 
 
 def from_intrinsics(frame: str, camera: Intrinsics) -> CameraInfo:

@@ -18,7 +18,7 @@ from bimanual.perception.tracker import Tracker
 from bimanual.policies.bundle import Bundle
 
 _LISTEN_S = 2.0
-_SEARCH_FRAMES = 6
+_SEARCH_FRAMES = 8
 
 
 def examine(cell: Cell, bundle: Bundle, domain: int | None, patience_s: float) -> list[Finding]:
@@ -26,6 +26,8 @@ def examine(cell: Cell, bundle: Bundle, domain: int | None, patience_s: float) -
     expected, pendants = doctor.expectations(cell), (Pendant(), Pendant())
     heard, last = {each.topic: Heard() for each in expected}, dict[str, Any]()
     port = Port("doctor", cell, domain)
+    poses = [doctor.Expected(port.topics.estimate(name), doctor.JOINT_STATE, "") for name in cell.cameras]
+    heard |= {each.topic: Heard() for each in poses}
 
     def hear(topic: str, message: Any) -> None:
         last[topic], log = message, heard[topic]
@@ -37,34 +39,36 @@ def examine(cell: Cell, bundle: Bundle, domain: int | None, patience_s: float) -
 
     try:
         inputs = {each.topic: each.type for each in expected if not each.command}
-        for topic, kind in inputs.items():
+        for topic, kind in (inputs | {each.topic: each.type for each in poses}).items():
             package, _, name = kind.split("/")
             port.listen(getattr(import_module(f"{package}.msg"), name), topic, partial(hear, topic), foreign=True)
         listen_to_pendants(port, pendants)
         deadline = time.monotonic() + patience_s
-        while len(last) < len(inputs) and time.monotonic() < deadline and not port.interrupted:
+        while inputs.keys() - last.keys() and time.monotonic() < deadline and not port.interrupted:
             port.spin(0.05)
         for log in heard.values():
             del log.arrivals[:-1], log.ages[:]
         deadline = time.monotonic() + _LISTEN_S
         while time.monotonic() < deadline:
             port.spin(0.05)
-        for each in expected:
+        for each in expected + poses:
             _survey(port, each, heard[each.topic])
     finally:
         port.close()
-    estimates = {}
-    for name, camera in cell.cameras.items():
+    estimates, infos = {}, {}
+    for name in cell.cameras:
         image, info = (last.get(port.topics.camera(name, kind)) for kind in ("depth", "info"))
-        if image and info:
-            tracker, intrinsics = Tracker(bundle.task.item, camera.pose), to_intrinsics(info)
-            fit = [tracker.track(intrinsics.undistort(to_depth(image)), intrinsics) for _ in range(_SEARCH_FRAMES)][-1]
-            estimates[name] = fit.at(0.0)
+        if image and info:  # the built-in tracker checks the cameras' poses, whichever estimator the graph runs
+            tracker, depth, camera = Tracker(cell, bundle.task.item, name), to_depth(image), to_intrinsics(info)
+            estimates[name] = [tracker.track(depth, camera) for _ in range(_SEARCH_FRAMES)][-1].at(0.0)
+            if cell.estimator.needs_colour and (colour := last.get(port.topics.camera(name, "color_info"))):
+                infos[name] = camera, to_intrinsics(colour)
     return [
         *(doctor.check_topic(each, heard[each.topic]) for each in expected),
         *doctor.check_pendants(pendants),
         *doctor.check_cameras(estimates),
-        *doctor.check_bundle(cell, bundle),
+        *doctor.check_estimator(cell, infos),
+        *doctor.check_bundle(cell, bundle, [heard[each.topic] for each in poses]),
     ]
 
 

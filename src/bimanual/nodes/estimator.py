@@ -1,64 +1,95 @@
 """One camera's pose estimator."""
 
+from collections import deque
+from collections.abc import Callable, Iterator
+from math import floor
+
 import numpy as np
-from sensor_msgs.msg import CameraInfo, Image, JointState
+from pydantic import BaseModel
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
 
 from bimanual.cell.config import Cell
-from bimanual.control.messages import BAD_POSE_OFFSET_M, Directive, Scene
-from bimanual.nodes.convert import from_estimate, seconds, to_depth, to_intrinsics
+from bimanual.control.messages import BAD_POSE_OFFSET_M, Directive, Scene, Step
+from bimanual.files import FailureError
+from bimanual.nodes.convert import from_estimate
 from bimanual.nodes.graph import Options
-from bimanual.nodes.port import Port
-from bimanual.perception.camera import Intrinsics
-from bimanual.perception.fusion import Fused
+from bimanual.nodes.images import Images, Shot
+from bimanual.nodes.port import Port, Value
+from bimanual.perception.foundationpose import FoundationPose
+from bimanual.perception.fusion import MAX_AGE_S, Estimate, Sighting
+from bimanual.perception.surroundings import JointHistory
 from bimanual.perception.tracker import Tracker
 from bimanual.policies.bundle import Bundle
 
 
+class _Hint(BaseModel):
+    """The part of a `Fused` that is needed here."""
+
+    stamp: float
+    consensus: Sighting | None = None
+
+
 class Node:
     def __init__(self, cell: Cell, bundle: Bundle, options: Options, name: str) -> None:
-        self._name, self._tracker = name, Tracker(bundle.task.item, cell.cameras[name].pose)
+        self._name, self._rate_hz = name, cell.estimator.pose_rate_hz(cell.timing.camera_rate_hz)
+        try:
+            self._tracker = (FoundationPose if cell.estimator.needs_colour else Tracker)(cell, bundle.task.item, name)
+        except FailureError as error:
+            raise SystemExit(f"estimator_{name}: {error}") from None
         self.port = port = Port(f"estimator_{name}", cell, options.domain, options.lockstep)
         self._publish = port.publisher(JointState, port.topics.estimate(name))
-        self._intrinsics: Intrinsics | None = None
-        self._hint: np.ndarray | None = None
+        self._hint, self._joints, self._slot = _Hint(stamp=0.0), JointHistory(), 0
         self._scene: Scene | None = None
-        self._previous: object = None
-        port.listen(CameraInfo, port.topics.camera(name, "info"), self._on_info, foreign=True, latched=True, depth=1)
-        while port.lockstep and not (self._intrinsics or port.interrupted):
-            port.spin(0.1)
-        port.receive(Fused, "fused", self._on_fused, primed=True, depth=1)
-        if cell.simulated:
-            port.receive(Directive, "directive", self._on_directive, primed=True, depth=1)
-        port.listen(Image, port.topics.camera(name, "depth"), self._on_image, foreign=True, depth=1)
+        self._placed_at = -1.0
+        """A simulated cell's images and poses from before this show the last trial's object."""
+        self._hints, self._steps = self._inbox(_Hint, "fused"), self._inbox(Step, "step")
+        self._directives = self._inbox(Directive, "directive") if cell.simulated else lambda: iter(())
+        self._images = Images(port, name, self._on_shot)
 
     def run(self) -> None:
-        for _ in self.port.ticks(1.0):
-            pass
+        try:
+            for _ in self.port.ticks(1.0):
+                pass
+        except FailureError as error:
+            raise SystemExit(f"estimator_{self._name}: {error}") from None
 
-    def _on_info(self, message: CameraInfo) -> None:
-        intrinsics = to_intrinsics(message)
-        if intrinsics != self._intrinsics:  # an equal one would have to compute its undistortion again
-            self._intrinsics = intrinsics
+    def _inbox(self, kind: type[Value], name: str) -> Callable[[], Iterator[Value]]:
+        """Newest first. It is read when an image comes, since waking for each message costs as much as tracking."""
+        if not self.port.lockstep:
+            take = self.port.mailbox(String, self.port.topics.own(name))
+            return lambda: (kind.model_validate_json(text.data) for text in take())
+        waiting: deque[Value] = deque(maxlen=4)
+        self.port.receive(kind, name, waiting.append, primed=True, depth=1)
+        return lambda: iter([waiting.pop() for _ in range(len(waiting))])
 
-    def _on_fused(self, fused: Fused) -> None:
-        self._hint = np.array(fused.consensus.state) if fused.consensus else None
+    def _on_shot(self, shot: Shot | None) -> None:
+        estimate = self._estimate(shot) if shot else None
+        if estimate or self.port.lockstep:
+            self._publish(from_estimate(estimate.stamp if estimate else 0.0, estimate))
 
-    def _on_directive(self, directive: Directive) -> None:
-        if directive.scene != self._scene:
-            self._scene, self._hint = directive.scene, None
-            self._tracker.forget()
-
-    def _on_image(self, message: Image) -> None:
-        cell, camera = self.port.cell, self._intrinsics
-        # A frozen camera repeats its last image under fresh stamps. A live one never does: it has noise.
-        live = message.data != self._previous
-        self._previous = message.data
-        if not (live and camera and (message.width, message.height) == (camera.width, camera.height)):
-            if self.port.lockstep:
-                self._publish(from_estimate(0.0, None))
-            return
-        fit = self._tracker.track(camera.undistort(to_depth(message)), camera, self._hint)
-        estimate = fit.at(max(0.0, seconds(message.header.stamp) - cell.timing.camera_delay_s))
+    def _estimate(self, shot: Shot) -> Estimate | None:
+        cell = self.port.cell
+        # Slots of the clock, so that synchronised cameras skip the same frames.
+        slot, exposed = floor(shot.stamp * self._rate_hz + 0.1), max(0.0, shot.stamp - cell.timing.camera_delay_s)
+        if slot == self._slot and self._rate_hz < cell.timing.camera_rate_hz:
+            return None
+        self._catch_up()
+        if exposed <= self._placed_at:
+            return None
+        self._slot, seen = slot, self._hint.consensus
+        timely = seen and seen.stamp > self._placed_at and shot.stamp - self._hint.stamp < MAX_AGE_S
+        hint, joints = np.array(seen.state) if seen and timely else None, self._joints.at(exposed)
+        estimate = self._tracker.track(shot.depth(), shot.camera, hint, joints, *shot.colour()).at(exposed)
         if self._scene and self._scene.strikes("bad-pose", self._name, list(cell.cameras)):
             estimate.state[0] += BAD_POSE_OFFSET_M
-        self._publish(from_estimate(estimate.stamp, estimate))
+        return estimate
+
+    def _catch_up(self) -> None:
+        self._hint = next(self._hints(), self._hint)
+        for step in list(self._steps())[::-1]:
+            if step.joints:
+                self._joints.add(step.stamp, np.array(step.joints))
+        if (directive := next(self._directives(), None)) and directive.scene and directive.scene != self._scene:
+            self._scene, self._placed_at = directive.scene, directive.stamp + 1e-3
+            self._tracker.forget()

@@ -33,8 +33,8 @@ class Node:
             port.listen(JointState, port.topics.estimate(name), partial(self._on_estimate, name), foreign=True)
 
     def run(self) -> None:
-        frame_s = 1 / self.port.cell.timing.camera_rate_hz
-        for now in self.port.ticks(frame_s / 4):
+        frame_s = self._fusion.frame_s
+        for now in self.port.ticks(min(frame_s / 4, 0.02)):
             if self.port.lockstep or not 0 <= now - self._fused_at <= min(1.5 * frame_s, 0.1):
                 self._fuse(now)
 

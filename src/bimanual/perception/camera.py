@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+REGISTER = "Start Orbbec's driver with depth_registration:=true, and since that moves the frame, calibrate again."
+
 
 @dataclass(frozen=True)
 class Intrinsics:
@@ -21,14 +23,23 @@ class Intrinsics:
     def k(self) -> np.ndarray:
         return np.array([self.fx, self.fy, self.cx, self.cy])
 
+    def registered_to(self, other: "Intrinsics") -> bool:
+        """Whether the two, once undistorted, show the same ray at each pixel."""
+        return (self.width, self.height) == (other.width, other.height) and np.allclose(self.k, other.k, atol=1.0)
+
     def rays(self) -> np.ndarray:
         """(height, width, 3), with z = 1."""
         u, v = np.meshgrid(np.arange(self.width), np.arange(self.height))
         return np.stack([(u - self.cx) / self.fx, (v - self.cy) / self.fy, np.ones_like(u)], axis=-1)
 
-    def undistort(self, depth: np.ndarray) -> np.ndarray:
-        """The image that a pinhole camera would see. Pixels are picked, since blended depths lie on no surface."""
-        return np.append(depth, depth.dtype.type(0))[self._sources] if any(self.distortion) else depth
+    def undistort(self, image: np.ndarray, window: tuple[slice, slice] = np.s_[:, :]) -> np.ndarray:
+        """What a pinhole camera would see in `window`. Pixels are picked, since blended depths lie on no surface."""
+        if not any(self.distortion):
+            return image[window]
+        sources = self._sources[window]
+        picked = image.reshape(-1, *image.shape[2:]).take(sources, axis=0)
+        picked[sources < 0] = 0
+        return picked
 
     @cached_property
     def _sources(self) -> np.ndarray:

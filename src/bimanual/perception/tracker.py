@@ -1,102 +1,123 @@
-"""Tracks a hinged mesh in one camera's depth images, on a CPU and without a mask."""
+"""Tracks a hinged mesh in one camera's depth images, on a CPU and without a mask of the object."""
 
 import fcntl
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from bimanual import geometry
-from bimanual.perception import raster
+from bimanual.cell.config import Cell
+from bimanual.perception import alignment, search
+from bimanual.perception.alignment import Placed, View
 from bimanual.perception.camera import Intrinsics
-from bimanual.perception.fusion import MIN_CONFIDENCE, Estimate
-from bimanual.tasks.metric import RESET_RADIUS_M, RESET_YAW_RAD, placed
+from bimanual.perception.fusion import MIN_CONFIDENCE
+from bimanual.perception.model import Model
+from bimanual.perception.sight import Candidate, Fit, Sight, alike, judged
+from bimanual.perception.surroundings import Surroundings
+from bimanual.tasks.metric import RESET_YAW_RAD
 from bimanual.tasks.objects import HingedObject
 
-# Rows of gate (m) and pixel stride. The last gate is under a finger's thickness, so fingers do not pull.
-_FOLLOW = np.array([[0.015, 3], [0.008, 2], [0.008, 2]])
-_CATCH_UP = np.array([[0.04, 4], [0.04, 4], [0.025, 4], [0.025, 3], [0.015, 3], *_FOLLOW])
-_SURE = 0.85
+MARGIN_M, _NEAR_M, _FAR_M = 0.025, 0.06, 0.25
+"""Around the object: what is looked at while following it, and the two reaches of a search."""
+_SURE = 0.75
 """Below this confidence other starting points are tried as well."""
-_ENOUGH_SHARE, _ENOUGH_PIXELS, _ENOUGH_LEVERAGE = 0.4, 60, 0.6
-_REFERENCE_FOCAL = 252.0
-
-
-class Fit(NamedTuple):
-    state: np.ndarray
-    """In the world."""
-    confidence: float
-    """From 0 to 1, in the bottom part's pose."""
-    hinge_confidence: float
-    """Low while the top part is hidden or seen edge-on."""
-    score: float
-    """Compares fits to one image."""
-
-    def at(self, stamp: float) -> Estimate:
-        sure = {"confidence": self.confidence, "hinge_confidence": self.hinge_confidence}
-        return Estimate(stamp=stamp, state=self.state.tolist(), **sure)
+_STARTS_A_FRAME, _PROBATION_FRAMES, _RECHECK_FRAMES, _MEMORY_FRAMES = 3, 4, 6, 60
+_HINGE_STEP_RAD, _MIN_POINTS = 0.7, 20
 
 
 class Tracker:
-    def __init__(self, item: HingedObject, world_from_camera: np.ndarray) -> None:
-        (bottom, bottom_faces), (top, top_faces) = item.bottom.mesh(), item.top.mesh()
-        vertices = np.concatenate([bottom, geometry.transform(item.hinge_pose, top)])
-        self._mesh = vertices, np.concatenate([bottom_faces, top_faces + len(bottom)]), len(bottom), len(bottom_faces)
-        axis = geometry.rotate(item.hinge_pose[3:], item.hinge_axis)
-        self._hinge = np.concatenate([item.hinge_pose[:3], axis, item.hinge_limits])
-        self._to_world = geometry.to_homogeneous(world_from_camera)
-        self._to_camera = np.linalg.inv(self._to_world)
-        self._rest = item.rest
-        self._buffers: tuple[np.ndarray, ...] = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32)
+    def __init__(self, cell: Cell, item: HingedObject, name: str) -> None:
+        pose = cell.cameras[name].pose
+        self._model = Model.of(item)
+        self._sight, self._surroundings = Sight(self._model, pose), Surroundings(cell, pose)
+        self._rest, self._up = self._sight.placed(item.rest), geometry.to_matrix(pose[3:])[2]
+        low, high = item.hinge_limits
+        self._angles = np.linspace(low, high, int(np.ceil((high - low) / _HINGE_STEP_RAD)) + 1).tolist()
         self.forget()
         # Compile now. The lock lets one process do it for the cache, where each camera's would do it at once.
-        with Path(raster.__file__).open("rb") as source:
+        with Path(__file__).open("rb") as source:
             fcntl.flock(source, fcntl.LOCK_EX)
-            self.refine(np.zeros((8, 8), np.float32), Intrinsics(8, 8, 8.0, 8.0, 4.0, 4.0), item.rest)
+            self._surroundings.move(None)
+            blank = View(np.zeros((8, 8), np.float32), np.ones(4))
+            cloud = search.thinned(self._surroundings.foreground(blank))
+            alignment.refine(self._model, blank, search.approach(self._model, cloud, self._rest, _NEAR_M))
 
     def forget(self) -> None:
-        self._state: np.ndarray | None = None
-        self._guesses = cycle(self._reset_region())
+        self._last = self._rest
+        self._followed, self._missed = 0, _MEMORY_FRAMES
+        """Frames in a row."""
+        self._starts = self._guesses()
 
-    def track(self, depth: np.ndarray, intrinsics: Intrinsics, hint: np.ndarray | None = None) -> Fit:
-        """`depth` is float32 metres, 0 where invalid. `hint` is where the cameras together last saw the object.
-
-        The hint is only one more starting point when the fit is poor. With neither, the reset region is searched.
-        """
-        fits = [] if self._state is None else [self.refine(depth, intrinsics, self._state, _FOLLOW)]
-        if not fits or min(fits[0].confidence, fits[0].hinge_confidence) < _SURE:
-            if hint is not None:
-                fits.append(self.refine(depth, intrinsics, hint, _FOLLOW if fits else _CATCH_UP))
-            # Hands and edge-on parts lower the confidence for seconds at a time. Only a loss is worth the wide search.
-            if hint is None or max(fit.confidence for fit in fits) < MIN_CONFIDENCE:
-                starts = [self._state] if self._state is not None else next(self._guesses) if hint is None else []
-                fits += [self.refine(depth, intrinsics, start) for start in starts]
-        best = max(fits, key=lambda fit: fit.score)
-        self._state = best.state if best.confidence >= MIN_CONFIDENCE else None
-        return best
-
-    def refine(
-        self, depth: np.ndarray, intrinsics: Intrinsics, start: np.ndarray, schedule: np.ndarray = _CATCH_UP
+    def track(
+        self,
+        depth: np.ndarray,
+        camera: Intrinsics,
+        hint: np.ndarray | None = None,
+        joints: np.ndarray | None = None,
     ) -> Fit:
-        """The nearest fit to `start`."""
-        if self._buffers[0].shape != depth.shape:
-            self._buffers = np.zeros(depth.shape, np.float32), np.zeros(depth.shape, np.int32)
-        schedule = schedule * [1.0, max(1, round(intrinsics.fx / _REFERENCE_FOCAL))]
-        pose = self._to_camera @ geometry.to_homogeneous(start)
-        pose, angle, counts, leverage = raster.refine(
-            depth, intrinsics.k, self._mesh, self._hinge, pose, float(start[7]), schedule, *self._buffers
-        )
-        agree, through, drawn = counts[[raster.AGREE, raster.THROUGH, raster.DRAWN]]
-        # Seeing through the mesh refutes a fit. Something in front of it only leaves less evidence.
-        evidence = np.minimum(1.0, agree / np.maximum(_ENOUGH_SHARE * drawn, _ENOUGH_PIXELS))
-        bottom, top = evidence * np.maximum(0.0, 1 - 4 * through / (agree + through + 1))
-        state = np.append(geometry.from_homogeneous(self._to_world @ pose), angle)
-        return Fit(state, float(bottom), float(min(top, leverage / _ENOUGH_LEVERAGE)), (agree - 3 * through).sum())
+        """`depth` is as the lens formed it, in metres and 0 where invalid. `joints` are the robots' at its exposure.
 
-    def _reset_region(self) -> Iterator[list[np.ndarray]]:
-        """One batch of starting points a frame, so that a missing object does not overload the machine."""
-        for x, y in np.array([(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)]) * 1.5 * RESET_RADIUS_M:
-            yaws = np.linspace(-1.2, 1.2, 7) * RESET_YAW_RAD
-            yield [placed(geometry.from_planar(np.array([x, y, yaw])), self._rest) for yaw in yaws]
+        `hint` is where the cameras together last saw the object. It fills in the directions that this image does not
+        show, and is one more starting point when the fit is poor or differs.
+        """
+        self._surroundings.move(joints)
+        image, told = (depth, camera), None if hint is None else self._sight.placed(hint)
+        agreed = told is not None and alike(self._last, told)
+        found = [self._refined(image, self._last, told if agreed else None)]
+        poor = found[0].confidence < _SURE or not found[0].top_sound
+        if told and (poor or not agreed):
+            found.append(self._refined(image, told))
+        best = max(found, key=lambda each: each.score)
+        if self._should_search(best, told is not None):
+            anchor = best.placed if best.confidence >= MIN_CONFIDENCE else told or self._last
+            for candidate in self._search(image, anchor):
+                # A tie goes to the fit in hand, or a symmetric object would jump between its twins.
+                if candidate.score > best.score + 0.05 * abs(best.score):
+                    best = candidate
+        if best.confidence >= MIN_CONFIDENCE:
+            self._last, self._followed, self._missed = best.placed, self._followed + 1, 0
+        else:
+            self._followed, self._missed = 0, self._missed + 1
+            if self._missed > _MEMORY_FRAMES:  # by now a person may have put it back
+                self._last = self._rest
+        return self._sight.fit(best.placed, best.confidence, best.information)
+
+    def _should_search(self, best: Candidate, confirmed: bool) -> bool:
+        """A first fit may be the best of too few. While other cameras agree, a failure here is likely an occlusion."""
+        failed, due = best.confidence < MIN_CONFIDENCE, (self._followed + self._missed) % _RECHECK_FRAMES == 0
+        if confirmed:
+            return due and (failed or not best.top_sound)
+        return failed or due or self._followed < _PROBATION_FRAMES or not best.top_sound
+
+    def _view(self, image: tuple[np.ndarray, Intrinsics], placed: Placed, margin: float, sparse: float = 1.0) -> View:
+        view = self._sight.view(*image, placed, margin, sparse)
+        self._surroundings.mask(view)
+        return view
+
+    def _refined(self, image: tuple[np.ndarray, Intrinsics], start: Placed, prior: Placed | None = None) -> Candidate:
+        view = self._view(image, start, MARGIN_M)
+        return judged(alignment.refine(self._model, view, start, prior=prior), view)
+
+    def _search(self, image: tuple[np.ndarray, Intrinsics], anchor: Placed) -> Iterator[Candidate]:
+        """A few starting points a frame, so that a missing object does not overload the machine."""
+        points = self._surroundings.foreground(self._view(image, anchor, _FAR_M, sparse=2.0))
+        distances = np.linalg.norm(points - (anchor.poses[0] @ [*self._model.centre, 1])[:3], axis=1)
+        if (distances < self._model.radius + _FAR_M).sum() < _MIN_POINTS:
+            self._starts = self._guesses()
+            return
+        for reach, yaw, angle in islice(self._starts, _STARTS_A_FRAME):
+            pose = anchor.poses[0].copy()
+            pose[:3, :3] = geometry.to_matrix(geometry.from_rotvec(yaw * self._up)) @ pose[:3, :3]
+            start = alignment.place(self._model, pose, anchor.angle if angle is None else angle)
+            cloud = search.thinned(
+                points[distances < self._model.radius + self._model.levers[6] * (reach > _NEAR_M) + reach]
+            )
+            yield self._refined(image, search.approach(self._model, cloud, start, reach))
+
+    def _guesses(self) -> Iterator[tuple[float, float, float | None]]:
+        """Reach, turn about the vertical, and hinge angle if another. A short reach is not misled by clutter."""
+        yaws = 0.0, 0.8 * RESET_YAW_RAD, -0.8 * RESET_YAW_RAD
+        near, far = ([(reach, yaw, None) for yaw in yaws] for reach in (_NEAR_M, _FAR_M))
+        return cycle([*far, *((_FAR_M, 0.0, angle) for angle in self._angles), *near])
