@@ -20,8 +20,8 @@ class IcpSettings(NamedTuple):
     """Of each part."""
 
 
-ICP = {"icp": IcpSettings(0.012, 0.008, 10, 3000, 4000), "light_icp": IcpSettings(0.02, 0.008, 4, 500, 1500)}
-"""The most accurate settings of a search on seeds 0 to 8, and the quickest that stayed near them."""
+ICP = {"icp": IcpSettings(0.012, 0.003, 10, 3000, 4000), "light_icp": IcpSettings(0.007, 0.004, 4, 1000, 1500)}
+"""The most accurate of 17 settings tried on other seeds, and a quick one that gives up some accuracy."""
 
 
 class PartIcp:

@@ -16,7 +16,7 @@ FOLLOW = (0.012, 0.007, 0.006, 0.006, 0.006, 0.006)
 _GATE_IN_NOISE = 3.5
 """With a noisier camera or a rougher mesh, the gate stays this many times wider than the residuals."""
 _SETTLED_M = 0.0015
-_PRIOR = (matching.NOISE_M / np.array([0.01] * 3 + [0.08] * 3 + [0.15])) ** 2
+_PRIOR = (matching.NOISE_M / np.array([0.01] * 3 + [0.08] * 3 + [0.04])) ** 2
 """Holds whatever the image does not show."""
 
 
@@ -25,6 +25,8 @@ class View(NamedTuple):
 
     depth: np.ndarray
     k: np.ndarray
+    floor: np.ndarray | None = None
+    """The plane that the object may stand on, as what takes (x, y, z, 1) to a height."""
 
     def points(self) -> np.ndarray:
         """Of the pixels that have a depth, row by row."""
@@ -60,7 +62,7 @@ def drawn(model: Model, view: View, placed: Placed) -> tuple[np.ndarray, np.ndar
 def compare(model: Model, view: View, placed: Placed, gate: float) -> tuple[np.ndarray, np.ndarray, float]:
     """The normal equations (7 x 8), the counts, and the residuals' root mean square."""
     inverse, ids, points, planes = drawn(model, view, placed)
-    picture = *view, inverse, ids, planes, model.first_top_face, gate
+    picture = view.depth, view.k, inverse, ids, planes, model.first_top_face, gate
     pairs, counts, noise = matching.surfaces(*picture)
     outlines = matching.outlines(*picture, points, model.edges, counts)
     return equations(pairs, placed.poses, model.hinge) + equations(outlines, placed.poses, model.hinge), counts, noise
@@ -75,7 +77,11 @@ def refine(
         gate = max(least, min(gate, _GATE_IN_NOISE * noise))
         system, counts, noise = compare(model, view, placed, gate)
         pull = _PRIOR * between(placed, prior)
-        placed, step = advance(model, placed, system[:, :7] + stiffness, system[:, 7] + pull)
+        total = system
+        if view.floor is not None:
+            touching = matching.contacts(model.vertices[: model.first_top_vertex], placed.poses[0], view.floor)
+            total = system + equations(touching, placed.poses, model.hinge)
+        placed, step = advance(model, placed, total[:, :7] + stiffness, total[:, 7] + pull)
         if least <= FOLLOW[1] and np.abs(step * model.levers).max() < _SETTLED_M:
             break
     return Match(placed, counts, system[:, :7] / max(noise, matching.NOISE_M) ** 2)

@@ -20,6 +20,8 @@ _OUTLINE_NOISE = 0.45
 """In pixels."""
 _NO_RETURN = 0.2
 """What a pixel without a depth counts for. An arm that is too near the camera leaves many, as does a black part."""
+_SUNK_M, _TOUCH_M, _CONTACT_PIXELS = 0.03, 0.0005, 10.0
+"""The floor weighs so little that it moves the object only where the image does not hold it."""
 _NONE, _OVERRUN = 1e6, 2e6
 
 _kernel = njit(cache=True, fastmath=True, error_model="numpy")
@@ -165,4 +167,21 @@ def outlines(
             weight = (max(0.0, 1 - (off / (reach + 1)) ** 2) * NOISE_M / (_OUTLINE_NOISE * pixel)) ** 2
             _put(pairs, row, (x * z, y * z, z), way, residual, weight, part)
             row += 1
+    return pairs[:row]
+
+
+@_kernel
+def contacts(vertices: np.ndarray, pose: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Pairs that lift sunken vertices to the floor. Nothing else shows a closed laptop's base swinging into a table."""
+    pairs, row = np.empty((len(vertices), 9), np.float32), 0
+    for index in range(len(vertices)):
+        a, b, c = vertices[index, 0], vertices[index, 1], vertices[index, 2]
+        x = pose[0, 0] * a + pose[0, 1] * b + pose[0, 2] * c + pose[0, 3]
+        y = pose[1, 0] * a + pose[1, 1] * b + pose[1, 2] * c + pose[1, 3]
+        z = pose[2, 0] * a + pose[2, 1] * b + pose[2, 2] * c + pose[2, 3]
+        height = floor[0] * x + floor[1] * y + floor[2] * z + floor[3]
+        if -_SUNK_M < height < _TOUCH_M:
+            _put(pairs, row, (x, y, z), (floor[0], floor[1], floor[2]), max(0.0, -height), 0.0, 0)
+            row += 1
+    pairs[:row, 7] = _CONTACT_PIXELS / max(row, 4)
     return pairs[:row]

@@ -9,6 +9,7 @@ from bimanual.perception import uncertainty
 _JOLT = np.diag(np.repeat([0.03, 0.3, 1.0], [3, 3, 1]))
 """The variance that each velocity gains in a second."""
 _FIRST_SPEED = np.diag(np.repeat([0.1, 0.3, 0.5], [3, 3, 1]) ** 2)
+_NEAR_LIMIT_RAD = 0.05
 _SURPRISE = 30.0
 """A squared Mahalanobis distance that noise does not reach: the object was knocked or dropped."""
 
@@ -43,6 +44,10 @@ class Motion:
 
         One with the same stamp as the last replaces it, so that no image counts twice.
         """
+        for limit in self._limits:
+            # A hinge that cannot be told from shut is most likely shut, which also settles a base that is hard to see.
+            if abs(state[7] - limit) < min(2.5 * covariance[6, 6] ** 0.5, _NEAR_LIMIT_RAD):
+                state = uncertainty.shifted(state, covariance[6] / covariance[6, 6] * (limit - state[7]))
         prior = self._before if self._latest and stamp == self._latest.stamp else self._latest
         if prior and 0 < stamp - prior.stamp <= self._memory_s:
             belief = _updated(prior, stamp, state, covariance, trusted)

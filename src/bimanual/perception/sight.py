@@ -51,10 +51,11 @@ class Fit(NamedTuple):
 
 
 class Sight:
-    def __init__(self, model: Model, world_from_camera: np.ndarray) -> None:
+    def __init__(self, model: Model, world_from_camera: np.ndarray, in_cell: bool = True) -> None:
         self.model, self._to_world = model, geometry.to_homogeneous(world_from_camera)
         self._to_camera, self._axes = np.linalg.inv(self._to_world), np.eye(7)
         self._axes[:3, :3] = self._axes[3:6, 3:6] = self._to_world[:3, :3]
+        self._floor = self._to_world[2] if in_cell else None
         self._corners = np.pad(model.corners, ((0, 0), (0, 0), (0, 1)), constant_values=1).swapaxes(1, 2)
 
     def placed(self, state: np.ndarray) -> Placed:
@@ -70,7 +71,7 @@ class Sight:
         distance = max(0.1, placed.poses[0, 2, :3] @ self.model.centre + placed.poses[0, 2, 3])
         stride = max(1, round(sparse * self.model.size * camera.fx / distance / _PIXELS_ACROSS))
         window, k = self.window(camera, placed, margin, stride)
-        return View(np.array(camera.undistort(depth, window), np.float32, order="C"), k)
+        return View(np.array(camera.undistort(depth, window), np.float32, order="C"), k, self._floor)
 
     def window(
         self, camera: Intrinsics, placed: Placed, margin: float, stride: int

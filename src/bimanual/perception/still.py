@@ -101,7 +101,7 @@ class Still:
         self._middle = np.eye(4)
         self._middle[:3, 3] = (mesh.vertices.min(0) + mesh.vertices.max(0)) / 2
         self._model = Model([Mesh(mesh.vertices - self._middle[:3, 3], mesh.faces)])
-        self._sight = Sight(self._model, geometry.IDENTITY)
+        self._sight = Sight(self._model, geometry.IDENTITY, in_cell=False)
 
     def locate(self, depth: np.ndarray, camera: Intrinsics, start: np.ndarray) -> Located:
         """The best fit from `start` and from just beside it."""

@@ -77,7 +77,7 @@ class Surroundings:
         return points[free | (heights > (np.median(floor) if len(floor) else 0.0) + _ABOVE_FLOOR_M)]
 
     def _mark(self, view: View, shapes: np.ndarray) -> None:
-        _mark(*view, self._to_world, self._data.geom_xpos, self._data.geom_xmat, self._sizes, shapes)
+        _mark(view.depth, view.k, self._to_world, self._data.geom_xpos, self._data.geom_xmat, self._sizes, shapes)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

@@ -40,7 +40,7 @@ class Tracker:
         with Path(__file__).open("rb") as source:
             fcntl.flock(source, fcntl.LOCK_EX)
             self._surroundings.move(None)
-            blank = View(np.zeros((8, 8), np.float32), np.ones(4))
+            blank = View(np.zeros((8, 8), np.float32), np.ones(4), np.ones(4))
             cloud = search.thinned(self._surroundings.foreground(blank))
             alignment.refine(self._model, blank, search.approach(self._model, cloud, self._rest, _NEAR_M))
 
