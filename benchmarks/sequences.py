@@ -14,16 +14,14 @@ from bimanual.policies.bundle import SHIPPED, load_bundle
 from bimanual.sim_bridge.depth import DepthCamera
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import student
+from bimanual.sim_bridge.screen import Screen
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.tasks import metric
 from bimanual.tasks.objects import HingedObject
 from bimanual.tasks.stages import stages
 from bimanual.tasks.task import load_task
 from bimanual.training import holds
-from bimanual.training.job import Problem
 from bimanual.training.proposals import Proposer
-from bimanual.training.screen import Screen
-from bimanual.training.settings import TrainingSettings
 
 RATE_HZ = 30.0
 
@@ -58,27 +56,26 @@ def frames(cell: Cell, path: Course, intrinsics: Intrinsics, seed: int) -> Itera
 
 def _guessed(cell: Cell, name: str, seed: int) -> Course:
     task, rng = load_task(name), np.random.default_rng(seed)
-    builder, screen = holds.HoldBuilder(cell, task), Screen(Problem(cell, task, TrainingSettings()))
+    builder, screen = holds.HoldBuilder(cell), Screen(cell, task.item, load_bundle("box").control.limits)
     goal = task.goal(RATE_HZ)
-    times, wrists, hands, free_from = np.arange(len(goal)) / RATE_HZ, None, None, 0.0
-    for stage in stages(task):
-        proposer, checks = (
+    times, wrists, hands = np.arange(len(goal)) / RATE_HZ, None, None
+    for slot in holds.slots_around(stages(task)):
+        stage, fitting = slot.stage, np.empty(0)
+        proposer, ends = (
             Proposer(cell, task, stage, holds.style_bounds(None, 0.0), rng),
             np.array([stage.start, stage.end]),
         )
-        fitting = np.empty(0)
         while not len(fitting):
             guesses = proposer.anywhere(100)
             guesses[..., holds.PRESS] = guesses[..., holds.PRESS].clip(max=0.001)  # real fingers would yield
-            paths = builder.paths(stage, guesses, checks)
-            fits = ~screen.in_object(paths.wrists, paths.hands, task.goal_at(checks), np.full(2, 0.005))
-            fitting = guesses[fits & np.equal(screen.faults(paths.wrists, paths.hands, checks), "")]
-        paths, pause = builder.paths(stage, fitting[:1], times), stage.start - free_from
-        held = holds.standing_off(paths, stage, times, pause, holds.FULL_PAUSE_S)[0]
-        share = geometry.smoothstep(((times - stage.start) / pause + 0.8) / 0.55)[:, None, None]
+            paths = builder.paths(task, stage, guesses, ends)
+            fits = ~screen.in_object(paths.wrists, paths.hands, task.goal_at(ends), np.full(2, 0.005))
+            fitting = guesses[fits & [not fault for fault in screen.faults(paths.wrists, paths.hands, ends)]]
+        paths = builder.paths(task, stage, fitting[:1], times)
+        held = holds.standing_off(paths, slot, stage.start - times, times - stage.end)[0]
+        share = geometry.smoothstep(((times - stage.start) / slot.before + 0.8) / 0.55)[:, None, None]
         wrists = held if wrists is None else geometry.interpolate(wrists, held, share)
         hands = paths.hands[0] if hands is None else hands + (paths.hands[0] - hands) * share
-        free_from = stage.end
     start = geometry.from_planar(trial_setup(task, seed, 0, None).start)
     joints = join(screen.arms.reach(geometry.compose(start, wrists)), hands) @ MOTORS_TO_JOINTS
     return Course(task.item, joints, metric.placed(start, goal))

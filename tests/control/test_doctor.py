@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 from bimanual.cell.config import Box, Placement, Timing, load_cell
+from bimanual.cell.estimator import Estimator
 from bimanual.control import doctor
 from bimanual.control.drivers import Pendant
+from bimanual.perception.camera import FEMTO_BOLT
 from tests.perception.test_fusion import estimate
 from tests.rig import ROOT
+from tests.rig.coloured import fake_estimator
 
 
 def healthy(expected):
@@ -60,3 +63,26 @@ def test_a_bundle_is_checked_against_the_cell(cell, bundle):
     assert check(timing=Timing(camera_rate_hz=5)) == ["pose rate"]
     assert "plan within reach" in check(right=far)
     assert check(keep_out={"lamp": Box(position=(0, 0, 0.35), size=(0.4, 0.5, 0.1))}) == ["plan and home clear"]
+
+
+def test_a_pose_rate_under_the_bundles_is_refused_whether_it_is_set_or_heard(cell, bundle, tmp_path):
+    def check(heard_hz=None, **settings):
+        heard = [doctor.Heard([doctor.JOINT_STATE], arrivals=[0, 1 / heard_hz])] if heard_hz else [doctor.Heard()]
+        return doctor.check_pose_rate(cell.model_copy(update={"estimator": Estimator(**settings)}), bundle, heard)
+
+    settings = fake_estimator(tmp_path)
+    assert check(**settings).ok and check(15, **settings).ok and "not measured" in check(**settings).detail
+    for finding in (check(rate_hz=4, **settings), check(4, **settings)):
+        assert not finding.ok and " 4 Hz" in finding.detail and "GPUs" in finding.fix
+
+
+def test_what_foundationpose_lacks_is_named(cell, tmp_path):
+    def check(colour=FEMTO_BOLT, **changes):
+        chosen = cell.model_copy(update={"estimator": Estimator(**settings | changes)})
+        assert sum("/color/" in each.topic for each in doctor.expectations(chosen)) == 8
+        return [each.detail for each in doctor.check_estimator(chosen, {"a": (FEMTO_BOLT, colour)}) if not each.ok]
+
+    settings = fake_estimator(tmp_path)
+    assert check() == [] and check(replace(FEMTO_BOLT, fx=400.0)) == ["not registered to colour"]
+    assert "not a program" in check(python=str(tmp_path / "python"))[0]
+    assert "lacks estimater.py" in check(checkout=str(tmp_path))[0]
