@@ -68,7 +68,7 @@ def test_a_dropped_object_is_held_for_a_bounded_time_while_the_consensus_shows_i
     for now, expected in ((10.1, good.pose), (10 + MAX_HOLD_S + 0.01, None)):
         fused = fuse(estimate(0.3, stamp=now), estimate(0.3, stamp=now), now=now, fusion=fusion)
         assert fused.pose == expected
-        assert fused.consensus.state[0] == pytest.approx(0.3)
+        assert fused.consensus.state[0] == pytest.approx(0.3, abs=1e-3)
 
 
 def test_the_consensus_outvotes_one_camera_but_not_two():

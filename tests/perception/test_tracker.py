@@ -74,7 +74,8 @@ def test_each_object_is_found_and_found_again_after_it_was_moved_under_a_sheet(c
     item = load_task(name).item
     cameras, start, end = Cameras(cell, item), moved(item, (0.02, -0.02, 0), 0.4), moved(item, (0.05, 0, 0.1), 0.1, 0.7)
     assert (metric.errors(np.array(cameras.see(start, 6).consensus.state), start) < TARGET).all()
-    assert cameras.see(start, 3, cover=np.full((288, 320), 0.55, np.float32)).consensus is None
+    covered = cameras.see(start, 3, cover=np.full((288, 320), 0.55, np.float32))
+    assert set(covered.verdicts.values()) == {"unsure"}
     fused = cameras.see(end, 15)
     assert (metric.errors(np.array(fused.consensus.state), end) < TARGET).all() and not fused.unseen
 

@@ -54,6 +54,11 @@ def place(model: Model, pose: np.ndarray, angle: float) -> Placed:
     return Placed(_moved(pose, np.zeros(7), angle, model.hinge), angle)
 
 
+def swung(model: Model, part: int, pose: np.ndarray, angle: float) -> Placed:
+    """With one `part` at `pose`, and the other where the hinge then puts it."""
+    return place(model, pose @ np.linalg.inv(place(model, np.eye(4), angle).poses[part]), angle)
+
+
 def drawn(model: Model, view: View, placed: Placed) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     mesh = model.vertices, model.faces, model.normals, model.first_top_vertex
     return raster.draw(*mesh, placed.poses, view.k, *view.depth.shape)

@@ -89,9 +89,7 @@ class FoundationPose:
         if (pose := self._call("register", view, part=part)) is None or not np.isfinite(pose).all():
             return expected
         pose = parts.unflipped(self._model, part, np.array(pose), expected.poses[part])
-        return alignment.place(
-            self._model, pose @ np.linalg.inv(expected.poses[part]) @ expected.poses[0], expected.angle
-        )
+        return alignment.swung(self._model, part, pose, expected.angle)
 
     def _judged(
         self, depth: np.ndarray, camera: Intrinsics, poses: np.ndarray, angle: float

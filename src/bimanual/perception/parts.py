@@ -28,9 +28,8 @@ def joined(model: Model, poses: np.ndarray, seen: np.ndarray, angle: float) -> t
 
     With one part alone, the hinge stays at `angle`.
     """
-    swung = alignment.place(model, np.eye(4), angle).poses
     first = int(seen.argmax())
-    placed = alignment.place(model, poses[first] @ np.linalg.inv(swung[first]), angle)
+    placed = alignment.swung(model, first, poses[first], angle)
     for _ in range(_STEPS):
         information, vector, misfit = np.zeros((7, 7)), np.zeros(7), 0.0
         for part in np.flatnonzero(seen):

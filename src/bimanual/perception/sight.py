@@ -99,7 +99,10 @@ def evidence(counts: np.ndarray) -> float:
 def soundness(counts: np.ndarray) -> float:
     """From 1 down to 0 as the image refutes the mesh: it shows what lies behind, or a surface with no outline."""
     against = counts[THROUGH] + _OUTLINE_PIXELS * counts[MISSED]
-    return float(max(0.0, 1 - 3 * against / (counts[AGREE] + against + _ENOUGH_PIXELS / 3)))
+    by_pixels = 1 - 3 * against / (counts[AGREE] + against + _ENOUGH_PIXELS / 3)
+    # A large face agrees with any wall in all but its outline.
+    by_outline = 2 - 3 * counts[MISSED] / (counts[FOUND] + counts[MISSED] + _FEW_PIXELS)
+    return float(max(0.0, min(by_pixels, by_outline)))
 
 
 def judged(match: Match, view: View) -> Candidate:
@@ -107,9 +110,12 @@ def judged(match: Match, view: View) -> Candidate:
     worth = both[AGREE] + _OUTLINE_PIXELS * both[FOUND] - 3 * (both[THROUGH] + _OUTLINE_PIXELS * both[MISSED])
     # A closed laptop shows next to nothing of its base, so a sound top part vouches for the whole.
     top_sound = soundness(top) >= MIN_CONFIDENCE
-    confidence = evidence(bottom + top_sound * top) * soundness(bottom + top_sound * _VOUCHING * top)
+    if top_sound:
+        confidence = evidence(both) * soundness(bottom + _VOUCHING * top)
+    else:  # and a sliver of the bottom part cannot outweigh a refuted top
+        confidence = min(evidence(bottom), bottom[AGREE] / (_VOUCHING * top[OPEN] + 1)) * soundness(bottom)
     # A few pixels of the top part can agree with a wrong angle by chance, so they add a doubt about the hinge.
     information = match.information / _CORRELATED
     doubt = 1 / (1 + (top_sound * (top[AGREE] + top[FOUND]) / _FEW_PIXELS) ** 2)
     information -= np.outer(information[6], information[6]) / (information[6, 6] + doubt**-2)
-    return Candidate(match.placed, float(worth / view.k[0] ** 2), confidence, top_sound, information)
+    return Candidate(match.placed, float(worth / view.k[0] ** 2), float(confidence), top_sound, information)

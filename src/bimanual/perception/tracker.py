@@ -2,6 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
+from functools import reduce
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -23,7 +24,7 @@ MARGIN_M, _NEAR_M, _FAR_M = 0.025, 0.06, 0.25
 """Around the object: what is looked at while following it, and the two reaches of a search."""
 _SURE = 0.75
 """Below this confidence other starting points are tried as well."""
-_STARTS_A_FRAME, _PROBATION_FRAMES, _RECHECK_FRAMES, _MEMORY_FRAMES = 3, 4, 6, 60
+_STARTS_A_FRAME, _RECHECK_FRAMES, _MEMORY_FRAMES = 3, 6, 60
 _HINGE_STEP_RAD, _MIN_POINTS = 0.7, 20
 
 
@@ -33,8 +34,7 @@ class Tracker:
         self._model = Model.of(item)
         self._sight, self._surroundings = Sight(self._model, pose), Surroundings(cell, pose)
         self._rest, self._up = self._sight.placed(item.rest), geometry.to_matrix(pose[3:])[2]
-        low, high = item.hinge_limits
-        self._angles = np.linspace(low, high, int(np.ceil((high - low) / _HINGE_STEP_RAD)) + 1).tolist()
+        self._guesses = _guesses(*item.hinge_limits)
         self.forget()
         # Compile now. The lock lets one process do it for the cache, where each camera's would do it at once.
         with Path(__file__).open("rb") as source:
@@ -48,7 +48,7 @@ class Tracker:
         self._last = self._rest
         self._followed, self._missed = 0, _MEMORY_FRAMES
         """Frames in a row."""
-        self._starts = self._guesses()
+        self._starts = cycle(self._guesses)
 
     def track(
         self,
@@ -65,17 +65,12 @@ class Tracker:
         self._surroundings.move(joints)
         image, told = (depth, camera), None if hint is None else self._sight.placed(hint)
         agreed = told is not None and alike(self._last, told)
-        found = [self._refined(image, self._last, told if agreed else None)]
-        poor = found[0].confidence < _SURE or not found[0].top_sound
-        if told and (poor or not agreed):
-            found.append(self._refined(image, told))
-        best = max(found, key=lambda each: each.score)
+        best = self._refined(image, self._last, told if agreed else None)
+        if told and (best.confidence < _SURE or not best.top_sound or not agreed):
+            best = _better(self._refined(image, told), best)
         if self._should_search(best, told is not None):
             anchor = best.placed if best.confidence >= MIN_CONFIDENCE else told or self._last
-            for candidate in self._search(image, anchor):
-                # A tie goes to the fit in hand, or a symmetric object would jump between its twins.
-                if candidate.score > best.score + 0.05 * abs(best.score):
-                    best = candidate
+            best = reduce(_better, self._search(image, anchor), best)
         if best.confidence >= MIN_CONFIDENCE:
             self._last, self._followed, self._missed = best.placed, self._followed + 1, 0
         else:
@@ -89,7 +84,7 @@ class Tracker:
         failed, due = best.confidence < MIN_CONFIDENCE, (self._followed + self._missed) % _RECHECK_FRAMES == 0
         if confirmed:
             return due and (failed or not best.top_sound)
-        return failed or due or self._followed < _PROBATION_FRAMES or not best.top_sound
+        return failed or due or _STARTS_A_FRAME * self._followed < len(self._guesses) or not best.top_sound
 
     def _view(self, image: tuple[np.ndarray, Intrinsics], placed: Placed, margin: float, sparse: float = 1.0) -> View:
         view = self._sight.view(*image, placed, margin, sparse)
@@ -105,19 +100,28 @@ class Tracker:
         points = self._surroundings.foreground(self._view(image, anchor, _FAR_M, sparse=2.0))
         distances = np.linalg.norm(points - (anchor.poses[0] @ [*self._model.centre, 1])[:3], axis=1)
         if (distances < self._model.radius + _FAR_M).sum() < _MIN_POINTS:
-            self._starts = self._guesses()
+            self._starts = cycle(self._guesses)
             return
-        for reach, yaw, angle in islice(self._starts, _STARTS_A_FRAME):
-            pose = anchor.poses[0].copy()
+        for reach, yaw, part, angle in islice(self._starts, _STARTS_A_FRAME):
+            pose = anchor.poses[part].copy()
             pose[:3, :3] = geometry.to_matrix(geometry.from_rotvec(yaw * self._up)) @ pose[:3, :3]
-            start = alignment.place(self._model, pose, anchor.angle if angle is None else angle)
-            cloud = search.thinned(
-                points[distances < self._model.radius + self._model.levers[6] * (reach > _NEAR_M) + reach]
-            )
+            start = alignment.swung(self._model, part, pose, anchor.angle if angle is None else angle)
+            cloud = search.thinned(points[distances < self._model.radius + reach])
             yield self._refined(image, search.approach(self._model, cloud, start, reach))
 
-    def _guesses(self) -> Iterator[tuple[float, float, float | None]]:
-        """Reach, turn about the vertical, and hinge angle if another. A short reach is not misled by clutter."""
-        yaws = 0.0, 0.8 * RESET_YAW_RAD, -0.8 * RESET_YAW_RAD
-        near, far = ([(reach, yaw, None) for yaw in yaws] for reach in (_NEAR_M, _FAR_M))
-        return cycle([*far, *((_FAR_M, 0.0, angle) for angle in self._angles), *near])
+
+def _better(holder: Candidate, rival: Candidate) -> Candidate:
+    """A near tie goes to the holder, or a symmetric object would jump between its twins."""
+    held = holder.confidence >= MIN_CONFIDENCE, holder.score + 0.05 * abs(holder.score)
+    return rival if (rival.confidence >= MIN_CONFIDENCE, rival.score) > held else holder
+
+
+def _guesses(low: float, high: float) -> list[tuple[float, float, int, float | None]]:
+    """A reach, a turn about the vertical, and a part that stays while the hinge takes another angle, if it does.
+
+    A short reach is not misled by clutter.
+    """
+    angles = np.linspace(low, high, int(np.ceil((high - low) / _HINGE_STEP_RAD)) + 1).tolist()
+    far, near = ([(reach, share * RESET_YAW_RAD, 0, None) for share in (0, 0.8, -0.8)] for reach in (_FAR_M, _NEAR_M))
+    tops, bottoms = ([(_FAR_M, 0.0, part, angle) for angle in angles] for part in range(2))
+    return [*far, *tops, *near, *bottoms]

@@ -13,7 +13,10 @@ LOWER = np.tril_indices(7)
 _MOUNTING = np.repeat([0.0015, 0.003, 0.003], [3, 3, 1])
 """What no number of pixels averages away: a camera's depth bias, and its pose in the cell."""
 _NETWORK_ACROSS_M, _NETWORK_ALONG_M, _NETWORK_RAD = 0.004, 0.015, 0.06
-"""Of a render-and-compare network on one part, across and along the line of sight: MegaPose's on LM-O."""
+"""Of a render-and-compare network on one part, across and along the line of sight, outliers apart.
+
+They are about MegaPose's on LM-O. FoundationPose's own have not been measured here.
+"""
 
 
 def covariance_of(information: np.ndarray) -> np.ndarray:
