@@ -54,7 +54,7 @@ def _nearest(cloud: np.ndarray, samples: np.ndarray, poses: np.ndarray, reach: f
         on, off = 2 * index, 2 * index + 1
         for i in range(3):
             above += (cloud[index, i] - placed[i, best]) * placed[3 + i, best]
-        aside = np.sqrt(max(least - above * above, 1e-12))
+        aside = np.sqrt(max(float(least) - above * above, 1e-12))
         # Samples are sparse, so a point lies beside the face only by what exceeds their spacing.
         beyond = max(0.0, aside - 0.7 * spacing)
         weight = max(0.0, 1 - (above * above + beyond * beyond) / reach**2) ** 2

@@ -46,6 +46,8 @@ class Tracker:
 
     def forget(self) -> None:
         self._last = self._rest
+        self._agreed: Placed | None = None
+        """Where the cameras last agreed. A search goes back to it, so one false fit cannot lead it astray."""
         self._followed, self._missed = 0, _MEMORY_FRAMES
         """Frames in a row."""
         self._starts = cycle(self._guesses)
@@ -64,7 +66,7 @@ class Tracker:
         """
         self._surroundings.move(joints)
         image, told = (depth, camera), None if hint is None else self._sight.placed(hint)
-        agreed = told is not None and alike(self._last, told)
+        agreed, self._agreed = told is not None and alike(self._last, told), told or self._agreed
         best = self._refined(image, self._last, told if agreed else None)
         if told and (best.confidence < _SURE or not best.top_sound or not agreed):
             best = _better(self._refined(image, told), best)
@@ -76,7 +78,8 @@ class Tracker:
         else:
             self._followed, self._missed = 0, self._missed + 1
             if self._missed > _MEMORY_FRAMES:  # by now a person may have put it back
-                self._last = self._rest
+                self._last, self._agreed = self._rest, None
+            self._last = self._agreed or self._last
         return self._sight.fit(best.placed, best.confidence, best.information)
 
     def _should_search(self, best: Candidate, confirmed: bool) -> bool:
