@@ -28,7 +28,7 @@ lint: .venv/.all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.all
+bench: .venv/.bench
 	$(BIN)/python -m benchmarks
 
 # Running a policy needs no torch, so the demo does not wait for it.
@@ -39,8 +39,14 @@ bench: .venv/.all
 
 .venv/.all: .venv/.run
 	$(PIP) --editable '.$(ALL_EXTRAS)'
+	# Orbbec's SDK asks for NumPy 1, Open3D and a second OpenCV, which only its examples use.
+	$(PIP) --no-deps pyorbbecsdk2
 	# Isaac Gym's stubs have a property named `lambda`, which mypy cannot parse.
 	sed -i 's/\blambda\b/lambda_/' .venv/lib/python*/site-packages/isaacgym-stubs/gymapi.pyi
+	touch $@
+
+.venv/.bench: .venv/.all
+	$(PIP) --editable '.[bench]'
 	touch $@
 
 # The workers' tests run under a real Python 3.8, and are skipped without one.

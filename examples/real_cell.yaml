@@ -1,4 +1,4 @@
-# A real cell. Copy it, put in your own measurements, and check it with `bimanual doctor --cell FILE`.
+# A real cell. Copy it, put in your own measurements, and follow docs/hardware.md.
 #
 # Metres and seconds; degrees only in fields named _deg. The world's origin is under the object at rest, on the
 # surface that it stands on. z is up and x points away from the robots, so the right robot is at negative y.
@@ -52,13 +52,28 @@ keep_out:
   camera_posts: {position: [0.6, 0, 0.3], size: [0.1, 1.4, 1.0]}
   floor: {position: [-0.5, 0, -0.9], size: [4, 4, 0.1]}
 
-# Each depth camera's optical frame (z forward, x right, y down), as rpy_deg or as a point that it looks at, level.
-# Topics are /<name>/depth/image_raw and /<name>/depth/camera_info unless depth_topic and info_topic say otherwise.
+# Each camera's pose is that of the optical frame (z forward, x right, y down) in which its depth is published: the
+# depth camera's, or with `registered` the colour camera's. Give it roughly, as rpy_deg or as a point that it looks at,
+# level. `bimanual calibrate` then puts in the exact poses of cameras and bases, and the camera delay.
+# With a serial number the graph drives the Femto Bolt itself; without, some other driver must publish the topics.
+# These are /<name>/depth/image_raw, depth/camera_info, color/image_raw and color/camera_info, unless depth_topic,
+# info_topic, color_topic and color_info_topic say otherwise.
 cameras:
-  front_right: {position: [0.55, -0.5, 0.5], rpy_deg: [-118.3, 0, 47.7]}
-  front_left: {position: [0.55, 0.5, 0.5], rpy_deg: [-118.3, 0, 132.3]}
-  back_right: {position: [-0.25, -0.7, 0.6], look_at: [0, 0, 0.1]}
-  back_left: {position: [-0.25, 0.7, 0.6], look_at: [0, 0, 0.1]}
+  front_right: {serial: CL8K1000001, registered: true, position: [0.55, -0.5, 0.5], rpy_deg: [-118.3, 0, 47.7]}
+  front_left: {serial: CL8K1000002, registered: true, position: [0.55, 0.5, 0.5], rpy_deg: [-118.3, 0, 132.3]}
+  back_right: {serial: CL8K1000003, registered: true, position: [-0.25, -0.7, 0.6], look_at: [0, 0, 0.1]}
+  back_left: {serial: CL8K1000004, registered: true, position: [-0.25, 0.7, 0.6], look_at: [0, 0, 0.1]}
+
+femto:
+  wired: true            # sync cables join the cameras, so that their lasers take turns
+  primary: front_right   # the one that triggers the others
+  binned: false          # true for depth at 320x288 in place of 640x576
+
+# See docs/perception.md. `kind: builtin` alone gives the built-in tracker, which needs no GPU and no `registered`.
+estimator:
+  kind: foundationpose
+  python: ~/miniforge3/envs/foundationpose/bin/python   # of its own environment
+  checkout: ~/FoundationPose                            # with its weights
 
 timing:
   camera_rate_hz: 30

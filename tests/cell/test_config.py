@@ -67,8 +67,9 @@ def test_a_bad_cell_file_names_the_field(tmp_path, old, new, message):
 def test_machines_divide_the_nodes_between_them():
     real = load_cell(REAL).model_copy(update={"network": "lan", "machines": {"vision": ["estimator_back_left"]}})
     names = {machine: [p.name for p in declare(real, Options(policy="box"), machine)] for machine in (None, "vision")}
-    assert names["vision"] == ["estimator_back_left"]
+    assert names["vision"] == ["femto_vision", "estimator_back_left"]
     assert names[None] == [
+        "femto",
         *(f"estimator_{name}" for name in ("front_right", "front_left", "back_right")),
         *("fusion", "policy", "command", "monitor"),
     ]

@@ -1,52 +1,22 @@
 """The cell file: where the robots, the table and the cameras are, and how to reach their drivers."""
 
 import hashlib
-import math
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
 from bimanual import geometry
+from bimanual.cell.cameras import Camera, Femto
 from bimanual.cell.estimator import Estimator
+from bimanual.cell.fields import Metres, Name, Placement, Prefix, Topic
 from bimanual.cell.robots import ARM, SIDES, Vector
-from bimanual.files import Settings, read_yaml, versions_up_to
+from bimanual.files import Settings, read_yaml, suggest, versions_up_to
 
 CELL_VERSION = 1
 SIMULATED_CELL = Path(__file__).with_name("simulated.yaml")
 REAL_SPEED = 0.25
-
-
-def _in_metres(vector: Vector) -> Vector:
-    if math.hypot(*vector) > 10:
-        raise ValueError(f"{list(vector)} is {math.hypot(*vector):.0f} m long. Lengths are in metres.")
-    return vector
-
-
-def _matching(pattern: str, remedy: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"'{text}' is not allowed here. {remedy}")
-        return text
-
-    return AfterValidator(check)
-
-
-Metres = Annotated[Vector, AfterValidator(_in_metres)]
-Name = Annotated[str, _matching(r"[A-Za-z][A-Za-z0-9_]*", "Use letters, digits and _, starting with a letter.")]
-Prefix = Annotated[str, _matching(r"[A-Za-z0-9_]*", "Use letters, digits and _.")]
-Topic = Annotated[str, _matching(r"(/?[A-Za-z_][A-Za-z0-9_]*)+", "Use a ROS name such as /right_arm/joint_states.")]
-
-
-class Placement(Settings):
-    position: Metres = (0.0, 0.0, 0.0)
-    rpy_deg: Vector = (0.0, 0.0, 0.0)
-
-    @property
-    def pose(self) -> np.ndarray:
-        return geometry.pose_of(self.position, np.radians(self.rpy_deg))
 
 
 class Box(Placement):
@@ -144,32 +114,6 @@ class Side(Settings):
     hand: Hand
 
 
-class Camera(Settings):
-    """The depth camera's optical frame: z forward, x right, y down."""
-
-    position: Metres
-    rpy_deg: Vector | None = None
-    look_at: Metres | None = None
-    depth_topic: Topic = "depth/image_raw"
-    info_topic: Topic = "depth/camera_info"
-
-    @model_validator(mode="after")
-    def _aimed(self) -> Self:
-        if (self.rpy_deg is None) == (self.look_at is None):
-            raise ValueError("give either rpy_deg or look_at.")
-        if self.look_at is not None and math.dist(self.look_at[:2], self.position[:2]) < 1e-3:
-            raise ValueError("look_at is straight above or below the camera, which leaves its roll open. Use rpy_deg.")
-        return self
-
-    @property
-    def pose(self) -> np.ndarray:
-        if self.rpy_deg is not None:
-            return geometry.pose_of(self.position, np.radians(self.rpy_deg))
-        x, y, z = np.array(self.look_at) - self.position
-        roll, yaw = np.arctan2(z, np.hypot(x, y)) - np.pi / 2, np.arctan2(y, x) - np.pi / 2
-        return geometry.pose_of(self.position, (roll, 0.0, yaw))
-
-
 class Timing(Settings):
     camera_rate_hz: float = Field(default=30.0, ge=4, le=60)
     camera_delay_s: float = Field(default=0.0, ge=0, le=0.3)
@@ -206,6 +150,7 @@ class Cell(Settings):
     """What the object stands on, if not the table. Its top is at z = 0."""
     keep_out: dict[Name, Box] = Field(default_factory=dict)
     cameras: dict[Name, Camera] = Field(min_length=2, max_length=8)
+    femto: Femto = Femto()
     estimator: Estimator = Estimator()
     timing: Timing = Timing()
     safety: Safety = Safety()
@@ -234,6 +179,37 @@ class Cell(Settings):
         if self.right.arm.namespace == self.left.arm.namespace or self.right.hand.prefix == self.left.hand.prefix:
             raise ValueError("right and left have the same arm.namespace or hand.prefix. Give each side its own.")
         return self
+
+    @model_validator(mode="after")
+    def _cameras_fit(self) -> Self:
+        serials = list(self.serials.values())
+        for name, camera in self.cameras.items():
+            if camera.actual and not self.simulated:
+                raise ValueError(f"cameras.{name}.actual is for simulated cells. Remove it.")
+            if serials.count(camera.serial or "") > 1:
+                raise ValueError(f"cameras.{name}.serial: {camera.serial} is given twice. Give each camera its own.")
+            if name in self.serials and self.estimator.kind != "builtin" and not camera.registered:
+                raise ValueError(
+                    f"cameras.{name}: {self.estimator.kind} needs depth in the colour camera's frame. Add "
+                    "`registered: true`. The pose is then that frame's, 3 cm and 6 degrees from the depth camera's."
+                )
+        if serials and self.femto.primary not in (None, *self.serials):
+            primary = str(self.femto.primary)
+            raise ValueError(f"femto.primary: '{primary}' is no camera with a serial. {suggest(primary, self.serials)}")
+        if serials and self.timing.camera_rate_hz > 30:
+            raise ValueError(f"timing.camera_rate_hz is {self.timing.camera_rate_hz:g}. A Femto Bolt gives up to 30.")
+        return self
+
+    @property
+    def serials(self) -> dict[str, str]:
+        """Of the cameras that the graph drives itself. A simulated cell drives none."""
+        return {name: each.serial for name, each in self.cameras.items() if each.serial and not self.simulated}
+
+    @property
+    def as_built(self) -> Self:
+        """With each simulated camera where it really is."""
+        moved = {name: each.model_copy(update=dict(each.actual)) for name, each in self.cameras.items() if each.actual}
+        return self.model_copy(update={"cameras": self.cameras | moved})
 
     @property
     def sides(self) -> tuple[Side, Side]:

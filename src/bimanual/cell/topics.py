@@ -25,6 +25,10 @@ class Topics:
     def camera(self, name: str, kind: str) -> str:
         return self._resolve(name, getattr(self.cell.cameras[name], f"{kind}_topic"))
 
+    def colour_pose(self, camera: str) -> str:
+        """Where the Femto Bolt node tells the colour camera's pose in the depth image's frame."""
+        return self.own(f"color_poses/{camera}")
+
     def own(self, name: str) -> str:
         return f"{self.prefix}/bimanual/{name}"
 

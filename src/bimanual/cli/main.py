@@ -5,7 +5,7 @@ import sys
 
 import tyro
 
-from bimanual.cli import cell, evaluate, offline, task, training
+from bimanual.cli import calibrate, cell, evaluate, offline, task, track, training
 
 _EXTRAS = {
     **dict.fromkeys(("torch", "rsl_rl", "tensordict", "tensorboard"), "train"),
@@ -25,6 +25,8 @@ def main() -> None:
         "stop": cell.stop,
         "clear": cell.clear,
         "doctor": cell.doctor,
+        "calibrate": calibrate.calibrate,
+        "track": track.track,
         "train": training.train,
         "backend": training.backend,
         "score": offline.score,

@@ -54,6 +54,8 @@ def print_report(report: Report, as_json: bool) -> None:
     print(f"  doing nothing  {report.idle_completion_rate:.1%}")
     for name, verdict in report.suspect_cameras.items():
         print(f"  camera {name} was {verdict} in {report.cameras[name][verdict]:.0%} of frames")
+    for notice in report.moved_cameras.values():
+        print(f"  {notice}")
 
 
 class Person:

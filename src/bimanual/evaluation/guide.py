@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from bimanual.calibration import bumps
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Route
 from bimanual.control.routes import Routes
@@ -49,6 +50,7 @@ class Guide:
     def __init__(self, cell: Cell, pilot: Pilot, session: Session, operator: Operator) -> None:
         self._cell, self._item, self._session, self._operator = cell, pilot.item, session, operator
         self._routes = Routes(cell, pilot)
+        self._warning = ""
 
     def begin(self) -> None:
         self._session.disarm()
@@ -57,7 +59,7 @@ class Guide:
         self._go_home(cautious=True)
 
     def place(self, index: int) -> np.ndarray:
-        session, problem = self._session, ""
+        session, problem = self._session, self._warning
 
         def watch() -> None:
             text = placement(session.seen, self._item)[1]
@@ -77,6 +79,7 @@ class Guide:
                 return state
 
     def put_back(self, trial: Trial) -> None:
+        self._warning = "".join(f"{bumps.describe(name, size)}\n" for name, size in trial.moved_cameras.items())
         self._go_home(cautious=trial.completion < 1)
 
     def _go_home(self, cautious: bool) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, computed_field
 
+from bimanual.calibration import bumps
 from bimanual.control.messages import Fault
 from bimanual.files import versions_up_to
 from bimanual.policies.bundle import Bundle
@@ -38,6 +39,8 @@ class Trial(BaseModel):
     """In simulation, from the true breach to the end of the trial."""
     cameras: dict[str, dict[str, int]] = {}
     """How often each camera's estimate got each verdict."""
+    moved_cameras: dict[str, float] = {}
+    """Those that ended the trial seeing the object away from where the others do, with that distance in metres."""
 
 
 class Run(BaseModel):
@@ -111,6 +114,15 @@ class Report(Run):
         """Cameras that were mostly of no use, each with its commonest verdict."""
         poor = {name: shares for name, shares in self.cameras.items() if shares.get("accepted", 0) < _SUSPECT_SHARE}
         return {name: max(set(shares) - {"accepted"}, key=shares.__getitem__) for name, shares in poor.items()}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def moved_cameras(self) -> dict[str, str]:
+        """Cameras that seem to have been bumped, each with a sentence on when and how far."""
+        latest_first = [
+            (name, size, trial) for trial in self.trials[::-1] for name, size in trial.moved_cameras.items()
+        ]
+        return {name: f"Trial {trial.index + 1}: {bumps.describe(name, size)}" for name, size, trial in latest_first}
 
 
 def breach_reason(error: np.ndarray, item: HingedObject) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import BaseModel
 
+from bimanual.calibration.bumps import BumpWatch
 from bimanual.control.messages import Directive, Status, Step, Stop, Truth
 from bimanual.control.watchdog import LOST_S
 from bimanual.evaluation.results import Trace, Trial, breach_reason
@@ -40,6 +41,7 @@ class Scorer:
         self._start: tuple[float, float, float] | None = None
         self._measured, self._true = _Tally(), _Tally()
         self._verdicts: dict[str, Counter[str]] = {}
+        self._bumps = BumpWatch()
         self._frames: list[list[float]] = []
         self._seen: Sighting | None = None
         self._seen_stamp = 0.0
@@ -81,6 +83,7 @@ class Scorer:
             start=self._start,
             detection_delay_s=round(measured.ended - true.ended, 3) if both_failed else None,
             cameras={name: dict(counts) for name, counts in self._verdicts.items()},
+            moved_cameras=self._bumps.moved(),
         )
         trace = Trace(
             times=measured.times,
@@ -96,6 +99,7 @@ class Scorer:
         if not self._clock:
             return
         if not self.decided:
+            self._bumps.add(fused)
             for name, verdict in fused.verdicts.items():
                 self._verdicts.setdefault(name, Counter())[verdict] += 1
         if fused.consensus:

@@ -19,7 +19,7 @@ _SLACK_S = 0.004
 class Node:
     def __init__(self, cell: Cell, bundle: Bundle, options: Options, name: str) -> None:
         self._name, self._frame = name, f"{name}_depth_optical_frame"
-        self._camera = DepthCamera(cell, bundle.task.item, name)
+        self._camera = DepthCamera(cell.as_built, bundle.task.item, name)
         self.port = port = Port(f"camera_{name}", cell, options.domain, options.lockstep)
         self._publish_image = port.publisher(Image, port.topics.camera(name, "depth"), depth=2)
         self._publish_info = port.publisher(CameraInfo, port.topics.camera(name, "info"), latched=True)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Self
 
 from pydantic import BaseModel
@@ -56,15 +57,32 @@ def declare(cell: Cell, options: Options, machine: str | None = None) -> list[Pr
         raise InputError(f"--machine is '{machine}', which the cell file's `machines` does not list. Add it there.")
     if cell.simulated:
         names = ["cell", *(f"camera_{camera}" for camera in cell.cameras), *names]
-    return [
-        Process(
-            name=name,
-            command=[sys.executable, "-P", "-m", "bimanual.nodes", name, options.model_dump_json()],
-            environment=_ONE_THREAD | {tracing.VARIABLE: os.environ[tracing.VARIABLE]},
-            essential=name in ("cell", "fusion", "policy", "command"),
-        )
-        for name in (cell.machines[machine] if machine else [name for name in names if name not in elsewhere])
-    ]
+    here = cell.machines[machine] if machine else [name for name in names if name not in elsewhere]
+    return camera_driver(cell, options, machine) + [_process(name, options) for name in here]
+
+
+def attached(cell: Cell, machine: str | None) -> list[str]:
+    """The Femto Bolts of one machine. Each is plugged in where its estimator runs."""
+    homes = {node: name for name, nodes in cell.machines.items() for node in nodes}
+    return [camera for camera in cell.serials if homes.get(f"estimator_{camera}") == machine]
+
+
+def camera_driver(cell: Cell, options: Options, machine: str | None = None) -> list[Process]:
+    """The node for one machine's Femto Bolts, if it has any. A second one waits until the first has ended."""
+    if not attached(cell, machine):
+        return []
+    if not find_spec("pyorbbecsdk"):
+        raise InputError(f"{options.cell}: a camera's serial needs Orbbec's SDK: pip install --no-deps pyorbbecsdk2")
+    return [_process(f"femto_{machine}" if machine else "femto", options)]
+
+
+def _process(name: str, options: Options) -> Process:
+    return Process(
+        name=name,
+        command=[sys.executable, "-P", "-m", "bimanual.nodes", name, options.model_dump_json()],
+        environment=_ONE_THREAD | {tracing.VARIABLE: os.environ[tracing.VARIABLE]},
+        essential=name in ("cell", "fusion", "policy", "command"),
+    )
 
 
 class Running:

@@ -8,6 +8,7 @@ from geometry_msgs.msg import PoseArray
 from sensor_msgs.msg import JointState
 from visualization_msgs.msg import MarkerArray
 
+from bimanual.calibration import bumps
 from bimanual.cell.config import Cell
 from bimanual.cell.urdf import JOINT_NAMES
 from bimanual.control.messages import Directive, Status, Step
@@ -28,6 +29,7 @@ class Node:
         outputs = {"markers": MarkerArray, "joint_states": JointState, "object": PoseArray, "consensus": PoseArray}
         self._publish = {name: port.publisher(kind, port.topics.own(name), depth=5) for name, kind in outputs.items()}
         self._publish_diagnostics = port.publisher(DiagnosticArray, f"{port.topics.prefix}/diagnostics")
+        self._bumps = bumps.BumpWatch()
         self._latest: dict[type, Any] = {}
         for kind, name in ((Directive, "directive"), (Fused, "fused"), (Step, "step"), (Status, "status")):
             port.receive(kind, name, lambda value: self._latest.update({type(value): value}), depth=1)
@@ -36,6 +38,8 @@ class Node:
         for tick, now in enumerate(self.port.ticks(1 / _RATE_HZ)):
             fresh = {kind: value for kind, value in self._latest.items() if now - value.stamp < _SILENT_S}
             directive, fused, step, status = (fresh.get(kind) for kind in (Directive, Fused, Step, Status))
+            if fused:
+                self._bumps.add(fused)
             if self.port.node.count_subscribers(self.port.topics.own("markers")):
                 markers = self._markers.draw(now, directive or Directive(stamp=now), fused, step, status)
                 self._publish["markers"](MarkerArray(markers=markers))
@@ -67,6 +71,8 @@ class Node:
             rows["fusion"] = (ok, "the cameras agree") if fused.consensus else (warn, "no consensus")
             levels = {"accepted": ok, "stale": error}
             rows |= {f"camera {name}": (levels.get(verdict, warn), verdict) for name, verdict in fused.verdicts.items()}
+            moved = self._bumps.moved()
+            rows["calibration"] = (warn, " ".join(map(bumps.describe, moved, moved.values()))) if moved else (ok, "")
         message = DiagnosticArray()
         message.header.stamp = to_stamp(now)
         for name, (level, text) in rows.items():

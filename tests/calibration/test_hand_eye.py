@@ -1,0 +1,149 @@
+import json
+
+import numpy as np
+import pytest
+from ruamel.yaml import YAML
+
+from bimanual import geometry
+from bimanual.calibration import outcomes
+from bimanual.calibration.fitting import gaps
+from bimanual.calibration.hand_eye import solve_hand_eye
+from bimanual.calibration.pose_files import Poses, read_poses
+from bimanual.calibration.world import LINK_FROM_OPTICAL
+from bimanual.cell.urdf import BASE_LINK_FROM_BASE
+from bimanual.files import InputError
+from bimanual.geometry import compose, invert
+from tests.rig.harness import bimanual_json
+
+MOUNT = geometry.pose_of((0.02, 0.05, 0.15), (0.3, -0.2, 1.0))
+
+
+@pytest.fixture(scope="module")
+def camera(cell):
+    return compose(invert(cell.right.arm.base.pose), cell.cameras["front_right"].pose)
+
+
+def sampled(camera, tilt=0.5):
+    rng = np.random.default_rng(0)
+    targets = geometry.pose_of(
+        rng.uniform(-0.2, 0.2, (20, 3)) + np.array([0, 0, 0.9]), rng.uniform(-1, 1, (20, 3)) * [tilt, tilt, 1]
+    )
+    noise = geometry.pose_of(rng.normal(0, 0.001, (20, 3)), rng.normal(0, 0.004, (20, 3)))
+    return np.stack([compose(compose(camera, targets), invert(MOUNT)), compose(targets, noise)], axis=1)
+
+
+def scaled(poses, factor):
+    return poses * np.repeat([factor, 1], [3, 4])
+
+
+def rolled(poses, shift):
+    return np.concatenate([poses[..., :3], np.roll(poses[..., 3:], shift, axis=-1)], axis=-1)
+
+
+def transform(pose):
+    return {
+        "translation": dict(zip("xyz", pose[:3].tolist(), strict=True)),
+        "rotation": dict(zip("wxyz", pose[3:].tolist(), strict=True)),
+    }
+
+
+def easy_handeye(path, content, **parameters):
+    YAML(typ="safe").dump(
+        {"parameters": {"name": "007", "freehand_robot_movement": True, **parameters}, **content}, path
+    )
+    return read_poses(path)
+
+
+MISTAKES = {
+    "millimetres": lambda arm, seen: (scaled(arm, 1000), seen),
+    "camera's poses reach": lambda arm, seen: (arm, scaled(seen, 1000)),
+    r"moved 0\.9[45]\d times": lambda arm, seen: (arm, scaled(seen, 1.05)),
+    "link frame": lambda arm, seen: (arm, compose(LINK_FROM_OPTICAL, seen)),
+    "The arm's quaternions": lambda arm, seen: (rolled(arm, 1), seen),
+    "The camera's quaternions": lambda arm, seen: (arm, rolled(seen, -1)),
+    "arm's and the camera's quaternions": lambda arm, seen: (rolled(arm, -1), rolled(seen, -1)),
+    "camera's poses are 1 behind": lambda arm, seen: (arm[1:], seen[:-1]),
+    "Pair 6 repeats the camera's pose": lambda arm, seen: (arm, seen[[*range(5), 4, *range(6, len(seen))]]),
+    "One pose of each pair is inverted": lambda arm, seen: (invert(arm), seen),
+    "in that order": lambda arm, seen: (seen, arm),
+    "neither inverted": lambda arm, seen: (invert(arm), invert(seen)),
+    "There are 3 pairs": lambda arm, seen: (arm[:3], seen[:3]),
+    "taken in motion": lambda arm, seen: (arm, geometry.interpolate(seen, seen[::-1], np.array([0.08]))),
+}
+
+
+def test_the_reference_pairs_give_the_known_answer(reference_data, tmp_path):
+    result = bimanual_json("calibrate", "hand-eye", reference_data / "hand_eye/pose_samples.json", cwd=tmp_path)
+    assert np.linalg.norm(np.array(result["base_from_camera"])[:3, 3] - [0.659, -0.249, 0.830]) < 0.003
+    assert result["rms_mm"] == pytest.approx(4.6, abs=0.1) and (tmp_path / result["picture"]).exists()
+
+
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("message", MISTAKES)
+def test_each_usual_mistake_is_named(request, camera, message, real):
+    pairs = (
+        read_poses(request.getfixturevalue("reference_data") / "hand_eye/pose_samples.json").pairs
+        if real
+        else sampled(camera)
+    )
+    with pytest.raises(InputError, match=message):
+        solve_hand_eye(np.stack(MISTAKES[message](*pairs.swapaxes(0, 1)), axis=1))
+
+
+def test_turns_about_one_axis_are_refused(camera):
+    with pytest.raises(InputError, match="Too little rotation"):
+        solve_hand_eye(sampled(camera, tilt=0.03))
+
+
+def test_a_few_strays_are_left_out_and_named(camera):
+    pairs = sampled(camera)
+    pairs[[3, 11], 1] = compose(
+        pairs[[3, 11], 1], geometry.pose_of([(0, 0, 0), (0.05, 0, 0)], [(1.0, 0, 0), (0, 0, 0)])
+    )
+    found, outcome = outcomes.hand_eye(Poses(pairs))
+    assert outcome.fields["left_out"] == [4, 12] and gaps(found, camera)[0] < 0.003
+
+
+def test_easy_handeye2s_samples_and_results_are_read(cell, camera, tmp_path):
+    samples = [{"robot": transform(invert(arm)), "tracking": transform(seen)} for arm, seen in sampled(camera)]
+    poses = easy_handeye(tmp_path / "a.samples", {"samples": samples}, calibration_type="")
+    assert gaps(outcomes.hand_eye(poses)[0], camera)[0] < 0.003
+    result = {"transform": transform(compose(BASE_LINK_FROM_BASE, camera))}
+    poses = easy_handeye(
+        tmp_path / "a.calib", result, robot_base_frame="right_base", tracking_base_frame="c_depth_optical_frame"
+    )
+    assert (
+        outcomes.base(poses, cell, 0, "front_right").changes["right", "arm", "base", "position"]
+        == cell.right.arm.base.position
+    )
+    for parameters, message in (
+        ({"calibration_type": "eye_in_hand"}, "eye_on_base"),
+        ({"tracking_base_frame": "c_link"}, "link frame"),
+    ):
+        with pytest.raises(InputError, match=message):
+            easy_handeye(tmp_path / "a.calib", result, **parameters)
+    with pytest.raises(InputError, match="millimetres"):
+        easy_handeye(tmp_path / "a.calib", {"transform": transform(scaled(camera, 1000))})
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda pose: compose(BASE_LINK_FROM_BASE, pose), "--base-frame"),
+        (lambda pose: compose(pose, invert(LINK_FROM_OPTICAL)), "link frame"),
+        (lambda pose: rolled(pose, 1), "wrong order"),
+        (lambda pose: compose(geometry.pose_of((0, -1, 0)), pose), "of the left arm"),
+    ],
+)
+def test_a_result_that_contradicts_the_cell_is_refused(cell, camera, mistake, message):
+    with pytest.raises(InputError, match=message):
+        outcomes.base(Poses(np.empty(0), mistake(camera)), cell, 0, "front_right", geometry.IDENTITY)
+
+
+def test_transposed_matrices_and_an_empty_list_are_refused(camera, tmp_path):
+    (tmp_path / "pairs.json").write_text(json.dumps(geometry.to_homogeneous(sampled(camera)).swapaxes(2, 3).tolist()))
+    with pytest.raises(InputError, match=r"\[0\]\[0\]: its last row"):
+        read_poses(tmp_path / "pairs.json")
+    (tmp_path / "pairs.json").write_text("[]")
+    with pytest.raises(InputError, match="There are 0 pairs"):
+        outcomes.hand_eye(read_poses(tmp_path / "pairs.json"))
