@@ -6,7 +6,18 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from benchmarks import baselines, faults, generality, real_time, simulation, speed, trials
+from benchmarks import (
+    baselines,
+    calibration,
+    faults,
+    generality,
+    perception,
+    real_time,
+    simulation,
+    speed,
+    tracking,
+    trials,
+)
 from tests.rig import leave_the_network
 
 BENCHMARKS = {
@@ -24,7 +35,15 @@ BENCHMARKS = {
     "delays": trials.delays,
     "training": simulation.training,
     "gpu": simulation.gpu,
-    "tracker": speed.tracker,
+    "tracker": tracking.tracker,
+    "binned": tracking.binned,
+    "bottle": perception.bottle,
+    "fusion": perception.fusion,
+    "latency": perception.latency,
+    "foundationpose": perception.foundationpose,
+    "recordings": calibration.recordings,
+    "misplaced": calibration.misplaced,
+    "bumped": calibration.bumped,
     "simulator": simulation.simulator,
     "commands": speed.commands,
     "faults": faults.every_fault,

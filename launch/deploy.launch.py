@@ -1,4 +1,4 @@
-"""ros2 launch bimanual deploy.launch.py [policy:=P] [cell:=FILE] [dry_run:=true] [machine:=NAME] [rviz:=true]
+"""ros2 launch bimanual deploy.launch.py [policy:=P] [task:=FILE] [cell:=FILE] [dry_run:=true] [machine:=NAME] [rviz:=true]
 
 The graph is declared in the library. This asks the library for it, so `ros2` may run in another Python.
 """
@@ -18,6 +18,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 ARGUMENTS = {
     "policy": ("box", "A bundle's folder, or a built-in task's name"),
+    "task": ("", "A goal to follow in place of the policy's own"),
     "cell": ("", "A cell file. Without one, the simulated cell"),
     "machine": ("", "Start only the nodes that the cell file gives to this machine"),
     "dry_run": ("false", "Run on live sensors and send nothing to the motors"),
@@ -62,7 +63,7 @@ def describe(context: LaunchContext) -> dict[str, Any]:
         if (name := argument.partition(":=")[0]) not in ARGUMENTS:
             raise RuntimeError(f"unknown argument '{name}'. Use one of: {', '.join(ARGUMENTS)}.")
     command = [str(Path(get_package_prefix("bimanual")) / "lib" / "bimanual" / "deploy"), "--describe"]
-    command += [f"--{name}={given[name]}" for name in ("policy", "cell", "machine") if given[name]]
+    command += [f"--{name}={given[name]}" for name in ("policy", "task", "cell", "machine") if given[name]]
     command += ["--dry-run"] if enabled(context, "dry_run") else []
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:

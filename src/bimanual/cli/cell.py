@@ -10,6 +10,7 @@ _STATUS_OUT_S = 1.5
 
 def deploy(
     policy: str = "box",
+    task: str | None = None,
     cell: Path | None = None,
     dry_run: bool = False,
     machine: str | None = None,
@@ -19,6 +20,7 @@ def deploy(
 
     Args:
         policy: A bundle's folder, or a built-in task's name.
+        task: A goal to follow in place of the policy's own: a task file, or a task's name.
         cell: A cell file. Without one, the simulated cell.
         dry_run: Run everything on live sensors, and send nothing to the motors.
         machine: Start only the nodes that the cell file gives to this machine.
@@ -34,7 +36,7 @@ def deploy(
     from bimanual.files import FailureError, InputError
     from bimanual.nodes import graph, network
 
-    config, bundle = checked(cell, policy)
+    config, bundle = checked(cell, policy, task)
     if config.simulated and network.deployed_domain():
         raise InputError("A simulated cell is already running on this machine. End it first.")
     domain = network.deploy_domain() if config.simulated else None
@@ -121,12 +123,13 @@ def _switch(service: str, done: str, path: Path | None, as_json: bool) -> None:
     print(jsonlib.dumps(result) if as_json else f"The {'simulated' if cell.simulated else 'real'} cell is {done}.")
 
 
-def doctor(cell: Path | None = None, policy: str = "box", json: bool = False) -> None:
+def doctor(cell: Path | None = None, policy: str = "box", task: str | None = None, json: bool = False) -> None:
     """Check a cell's topics, clocks, safety state and cameras, and a policy against it. Nothing is sent.
 
     Args:
         cell: A cell file. Without one, the simulated cell, which is started if need be.
         policy: A bundle's folder, or a built-in task's name. Its object should lie in the reset region.
+        task: A goal to follow in place of the policy's own: a task file, or a task's name.
         json: Print the findings as JSON.
     """
     from contextlib import ExitStack
@@ -136,7 +139,7 @@ def doctor(cell: Path | None = None, policy: str = "box", json: bool = False) ->
     from bimanual.nodes import graph, network
     from bimanual.nodes.doctor import examine
 
-    config, bundle = checked(cell, policy)
+    config, bundle = checked(cell, policy, task)
     say("Listening to the cell...")
     with ExitStack() as stack:
         domain, patience_s = network.deployed_domain() if config.simulated else None, 4.0
@@ -146,6 +149,9 @@ def doctor(cell: Path | None = None, policy: str = "box", json: bool = False) ->
             devices = graph.declare(config, graph_options(bundle, cell, domain=domain))[: 1 + len(config.cameras)]
             stack.enter_context(graph.Running(devices))
             patience_s = 60.0
+        elif config.serials:
+            stack.enter_context(graph.Running(graph.camera_driver(config, graph_options(bundle, cell))))
+            patience_s = 30.0
         findings = examine(config, bundle, domain, patience_s)
     healthy = all(finding.ok for finding in findings)
     if json:

@@ -38,7 +38,8 @@ def checked(cell: Path | None, policy: str, task: str | None = None) -> tuple[Ce
 
 
 def graph_options(bundle: Bundle, cell: Path | None, **others: Any) -> Options:
-    return Options(policy=str(bundle.folder), cell=str(cell.resolve()) if cell else None, **others)
+    task = str(bundle.task_file) if bundle.task_file else None
+    return Options(policy=str(bundle.folder), task=task, cell=str(cell.resolve()) if cell else None, **others)
 
 
 def check_numbers(trials: int = 1, seed: int = 0) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 def evaluate(
     trials: int | None = None,
     policy: str | None = None,
+    task: str | None = None,
     seed: int | None = None,
     inject: Literal["drop", "nudge", "camera-loss", "bad-pose"] | None = None,
     out: Path | None = None,
@@ -19,6 +20,7 @@ def evaluate(
     Args:
         trials: How many; 20 unless given.
         policy: A bundle's folder, or a built-in task's name; the running graph's, or else box, unless given.
+        task: A goal to follow in place of the policy's own: a task file, or a task's name.
         seed: Picks the simulated start poses and physics; 0 unless given.
         inject: A fault for every simulated trial.
         out: The folder for the report and the recordings; a new one under runs/ unless given.
@@ -28,4 +30,4 @@ def evaluate(
     """
     from bimanual.cli.trials import Request, run_trials
 
-    run_trials(Request(trials, policy, seed, inject, out, cell, resume), json)
+    run_trials(Request(trials, policy, task, seed, inject, out, cell, resume), json)

@@ -25,6 +25,7 @@ from bimanual.policies.bundle import Bundle, load_bundle
 class Request:
     trials: int | None
     policy: str | None
+    task: str | None
     seed: int | None
     inject: Fault | None
     out: Path | None
@@ -40,6 +41,7 @@ def run_trials(request: Request, as_json: bool) -> None:
             request,
             trials=saved.trials_requested if request.trials is None else request.trials,
             policy=request.policy or str(folder.path.resolve() / POLICY),
+            task=request.task or (str(folder.task_file) if folder.task_file else None),
             seed=saved.seed if request.seed is None else request.seed,
             inject=request.inject or saved.inject,
         )
@@ -86,9 +88,12 @@ def run_trials(request: Request, as_json: bool) -> None:
 
 
 def _connect(request: Request, stack: ExitStack) -> tuple[Cell, Bundle, GraphLink, bool]:
-    cell, bundle = checked(request.cell, request.policy or "box")
-    domain, own = network.deployed_domain() if cell.simulated else None, None
-    if cell.simulated and domain is None:
+    simulated = load_cell(request.cell).simulated
+    domain, own = network.deployed_domain() if simulated else None, None
+    starts = simulated and domain is None
+    # Without --policy, the goal is for whichever policy a running graph turns out to have.
+    cell, bundle = checked(request.cell, request.policy or "box", request.task if request.policy or starts else None)
+    if starts:
         domain, lock = network.claim_private()
         stack.enter_context(lock)
         processes = graph.declare(cell, graph_options(bundle, request.cell, domain=domain, lockstep=True))
@@ -99,10 +104,15 @@ def _connect(request: Request, stack: ExitStack) -> tuple[Cell, Bundle, GraphLin
     identity, status = link.connect()
     if cell.simulated and request.cell is None and identity.cell:
         cell = load_cell(Path(identity.cell))
-    if request.policy is None and identity.policy_digest != bundle.digest:
-        bundle = load_bundle(identity.policy)
+    if request.policy is None and (identity.policy_digest != bundle.digest or (request.task and not starts)):
+        bundle = load_bundle(identity.policy, request.task or identity.task)
     for option, ours, theirs, path in (
-        ("policy", bundle.digest, identity.policy_digest, identity.policy),
+        (
+            "policy or task",
+            bundle.digest,
+            identity.policy_digest,
+            ", ".join(filter(None, (identity.policy, identity.task))),
+        ),
         ("cell", cell.digest, identity.cell_digest, identity.cell or "the built-in one"),
     ):
         if ours != theirs:

@@ -103,6 +103,7 @@ class Identity(BaseModel):
     """What a running graph was started with."""
 
     policy: str
+    task: str | None = None
     policy_digest: str
     cell: str | None
     cell_digest: str

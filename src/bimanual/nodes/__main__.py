@@ -17,7 +17,7 @@ def main(name: str, options: Options, kinds: dict[str, type] | None = None) -> N
     if kind in ("cell", "camera") and not (cell.simulated or kinds):
         raise InputError("a simulated device never joins a real cell.")
     factory = (kinds or {}).get(kind) or importlib.import_module(f"bimanual.nodes.{kind}").Node
-    node = factory(cell, load_bundle(options.policy), options, *([camera] if camera else []))
+    node = factory(cell, load_bundle(options.policy, options.task), options, *([camera] if camera else []))
     try:
         node.run()
     finally:

@@ -26,6 +26,8 @@ class Options(BaseModel):
     """What every node is started with."""
 
     policy: str
+    task: str | None = None
+    """The file of a goal to follow in place of the policy's own."""
     cell: str | None = None
     domain: int | None = None
     lockstep: bool = False

@@ -32,7 +32,11 @@ class Node:
         port.receive(Directive, "directive", lambda directive: setattr(self, "_directive", directive), primed=True)
         port.receive(Fused, "fused", lambda fused: setattr(self, "_fused", fused))
         identity = Identity(
-            policy=options.policy, policy_digest=bundle.digest, cell=options.cell, cell_digest=cell.digest
+            policy=options.policy,
+            task=options.task,
+            policy_digest=bundle.digest,
+            cell=options.cell,
+            cell_digest=cell.digest,
         )
         port.sender("identity", latched=True)(identity)
 
