@@ -28,11 +28,13 @@ from bimanual.training.holds import (
 )
 from bimanual.training.problem import Problem
 from bimanual.training.proposals import Proposer
-from bimanual.training.rollouts import Rollouts
+from bimanual.training.rollouts import FAILED_COST, Rollouts
 
 _REMEDY = f"Make the motion smaller or slower, or pause for {FULL_PAUSE_S:g} s between carrying and swinging."
 _MIN_COMPLETION, _GOOD_COMPLETION = 0.3, 0.75
-"""Of a stage replayed blind. Below the first, feedback has nothing to build on. Below the second, search goes on."""
+"""Of a stage replayed blind. Below the second, search goes on."""
+_LOST_COST = 0.6 * FAILED_COST
+"""A hold that completes less than the first and costs more than this loses the object: feedback has nothing to mend."""
 _EASY_COST, _EASY_ROUNDS = 0.15, 3
 """Evolution ends once half the elites have cost less than this in so many rounds."""
 
@@ -122,26 +124,30 @@ class Searcher:
                 cost, completion = scores[:2, scores[0].argmin()]
                 report(index + 1, rounds, {"cost": cost, "completion": completion, "attempt": attempt + 1})
 
-            winners.append(self._best(slot, self._evolve(slot, proposer, note)))
+            winners.append(self._best(slot, self._evolve(slot, proposer, [hold for hold, _ in winners], note)))
             if winners[-1][1][1] >= _GOOD_COMPLETION:
                 break
-        hold, (_, done, *causes) = min(winners, key=lambda winner: winner[1][0])
-        if done < _MIN_COMPLETION:
+        hold, (cost, done, *causes) = min(winners, key=lambda winner: winner[1][0])
+        if done < _MIN_COMPLETION and cost > _LOST_COST:
             second, error = stage.start + done * (stage.end - stage.start), metric.ERRORS[np.argmax(causes)]
             raise SearchError(
                 f"At about {second:.1f} s the object's {error} leaves its goal with every hold tried. {_REMEDY}", second
             )
         return hold
 
-    def _evolve(self, slot: Slot, proposer: Proposer, note: Callable[[int, np.ndarray], None]) -> np.ndarray:
+    def _evolve(
+        self, slot: Slot, proposer: Proposer, earlier: list[np.ndarray], note: Callable[[int, np.ndarray], None]
+    ) -> np.ndarray:
+        """The winners of `earlier` attempts compete with the new guesses."""
         settings, guesses, costs, easy = self.settings, [], [], 0
         # The nominal world is enough to rule out most guesses.
         for index in range(settings.proposal_rounds):
-            guesses.append(self._feasible(slot, proposer.anywhere, settings.candidates * settings.copies))
+            guesses.append(self._guesses(slot, proposer, settings.candidates * settings.copies))
             scores = self._score(slot, guesses[-1], None)
             costs.append(scores[0])
             note(index, scores)
-        holds = np.concatenate(guesses)[np.argsort(np.concatenate(costs))[: settings.candidates]]
+        ranked = np.concatenate(guesses)[np.argsort(np.concatenate(costs))[: settings.candidates]]
+        holds = np.array([*earlier * (settings.candidates // 10), *ranked])[: settings.candidates]
         for index in range(settings.rounds + 1):
             # The elites are scored anew, so that luck does not last.
             scores = self._score(slot, holds, np.zeros(len(holds), dtype=int))
@@ -153,6 +159,13 @@ class Searcher:
             draw = partial(proposer.near, elites, index / settings.rounds)
             holds = np.concatenate([elites, self._feasible(slot, draw, settings.candidates - len(elites), elites)])
         return elites
+
+    def _guesses(self, slot: Slot, proposer: Proposer, count: int) -> np.ndarray:
+        """Where the hands have little room, few guesses fit. Those that do are varied widely, to explore that room."""
+        holds = self._feasible(slot, proposer.anywhere, count)
+        if len(few := np.unique(holds, axis=0)) >= count // 4:
+            return holds
+        return np.concatenate([few, self._feasible(slot, partial(proposer.near, few, 0.0), count - len(few), few)])
 
     def _best(self, slot: Slot, elites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The winner on many more copies, and its scores."""
@@ -205,4 +218,8 @@ class Searcher:
         due[0] = times[0]  # where the hands wait
         paths = self.builder.paths(self.task, stage, holds, due)
         wrists = standing_off(paths, slot, stage.start - due, due - stage.end)
-        return self.rollouts.score(times, stage.start, wrists, paths.hands, holds[..., PART].astype(int), groups)
+        scores = self.rollouts.score(times, stage.start, wrists, paths.hands, holds[..., PART].astype(int), groups)
+        # Rollouts run without the collision guard, so what it would cost is added.
+        frames = [0, np.searchsorted(due, stage.start), np.searchsorted(due, stage.end).clip(max=len(due) - 1)]
+        scores[0] += (FAILED_COST - scores[0]) * self.screen.risks(wrists[:, frames], paths.hands[:, frames])
+        return scores
