@@ -6,10 +6,10 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 ifdef ROS_DISTRO
 VENV_FLAGS := --system-site-packages
 RUN_EXTRAS :=
-ALL_EXTRAS := [mesh,warp,dev]
+ALL_EXTRAS := [mesh,warp,skills,dev]
 else
 RUN_EXTRAS := [ros]
-ALL_EXTRAS := [ros,colcon,mesh,warp,dev]
+ALL_EXTRAS := [ros,colcon,mesh,warp,skills,dev]
 endif
 
 .PHONY: setup demo test lint bench
@@ -19,7 +19,7 @@ setup: .venv/.all
 demo: .venv/.run
 	$(BIN)/bimanual evaluate --trials 20
 
-test: .venv/.all .venv/.python3.8
+test: .venv/.all .venv/.python3.8 .venv/.encoder
 	$(BIN)/python -m pytest
 
 lint: .venv/.all
@@ -28,7 +28,7 @@ lint: .venv/.all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench
+bench: .venv/.bench .venv/.encoder
 	$(BIN)/python -m benchmarks
 
 # Running a policy needs no torch, so the demo does not wait for it.
@@ -48,6 +48,10 @@ bench: .venv/.bench
 .venv/.bench: .venv/.all
 	$(PIP) --editable '.[bench]'
 	touch $@
+
+# Tests and benchmarks leave the network, so the text encoder is fetched first. Without it, its tests are skipped.
+.venv/.encoder: .venv/.all
+	-$(BIN)/python -c 'from bimanual.cli.skills import ENCODER; from bimanual.skills.text import embed; embed(ENCODER, ["a"])' && touch $@
 
 # The workers' tests run under a real Python 3.8, and are skipped without one.
 PYTHON38 ?= $(firstword $(wildcard $(or $(PYENV_ROOT),$(HOME)/.pyenv)/versions/3.8.*/bin/python) $(shell command -v python3.8))

@@ -1,4 +1,4 @@
-"""Skills: the shipped base, three skills taught in turn, and the baselines beside them at the same number of updates."""
+"""Skills: the shipped base, three skills taught in turn, and baselines that get as many updates."""
 
 import os
 import time
@@ -26,6 +26,7 @@ from bimanual.skills.learning import Lesson, Model
 from tests.rig import REFERENCE_DATA
 from tests.rig.harness import bimanual_json
 
+os.environ.setdefault("HF_HUB_OFFLINE", "1")  # benchmarks have no network; `make bench` fetches the encoder
 TASKS = Path(__file__).with_name("tasks") / "skills"
 NEW = {"tip the box left": "tip_left", "move the box right": "move_right", "move the box closer": "move_closer"}
 RICH = {
@@ -106,7 +107,9 @@ def queries(folder: Path) -> Figures:
             skill, lesson = _lesson(library, instruction, task, words[instruction])
             short = replace(lesson, updates=_SHORT_TEACHING)
             library = library.extended(skill, lesson.texts[0], learning.teach(short, library))
-        new = {skill.instruction: examiner.score(skill, library.chunker(skill)) for skill in library.skills[-len(NEW) :]}
+        new = {
+            skill.instruction: examiner.score(skill, library.chunker(skill)) for skill in library.skills[-len(NEW) :]
+        }
         figures[name]["FWT"] = _summary(new)
     return figures
 

@@ -15,5 +15,7 @@ def base():
 def tipping(cell, tmp_path_factory):
     """The folder of eight demonstrations of a skill that the base lacks."""
     folder = tmp_path_factory.mktemp("tipping")
-    rollouts.record(cell, [load_bundle("box", ROOT / "benchmarks/tasks/skills/tip_left.yaml")], 8, 0).segmented().save(folder)
+    rollouts.record(cell, [load_bundle("box", ROOT / "benchmarks/tasks/skills/tip_left.yaml")], 8, 0).segmented().save(
+        folder
+    )
     return folder

@@ -5,12 +5,13 @@ import sys
 
 import tyro
 
-from bimanual.cli import calibrate, cell, evaluate, offline, task, track, training
+from bimanual.cli import calibrate, cell, evaluate, offline, skills, task, track, training
 
 _EXTRAS = {
     **dict.fromkeys(("torch", "rsl_rl", "tensordict", "tensorboard"), "train"),
     **dict.fromkeys(("warp", "mujoco_warp"), "warp"),
     **dict.fromkeys(("coacd", "fast_simplification", "networkx", "collada", "charset_normalizer"), "mesh"),
+    **dict.fromkeys(("h5py", "transformers"), "skills"),
     "rclpy": "ros",
 }
 _ROS_MODULES = ("_msgs", "_srvs", "_interfaces")
@@ -32,6 +33,7 @@ def main() -> None:
         "score": offline.score,
         "replay": offline.replay,
         "task": task.task,
+        "skills": skills.skills,
     }
     try:
         tyro.extras.subcommand_cli_from_dict(

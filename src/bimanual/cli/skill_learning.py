@@ -38,7 +38,9 @@ def pretrain(
             sets = [demos.segmented(_stage(show, "replay"))]
         skills, examples = curriculum.base_skills(sets)
         texts = text.embed(encoder, [skill.instruction for skill in skills])
-        library, model = learning.pretrain(learning.Lesson(examples, texts, updates, seed, _stage(show, "learn")), skills)
+        library, model = learning.pretrain(
+            learning.Lesson(examples, texts, updates, seed, _stage(show, "learn")), skills
+        )
         show("export", 0, "")
         training = {"demonstrations": sum(len(each.demos) for each in sets), "updates": updates, "seed": seed}
         store.save_base(out, library, model.onnx(), sets[0].bundle, encoder=encoder, training=training)
@@ -72,7 +74,9 @@ def teach(
         from bimanual.skills import learning, text
 
         texts = text.embed(stored.base.encoder, words[:1])
-        components = learning.teach(learning.Lesson(examples, texts, updates, seed, _stage(show, "learn")), stored.library)
+        components = learning.teach(
+            learning.Lesson(examples, texts, updates, seed, _stage(show, "learn")), stored.library
+        )
         library, untaught = (stored.library.extended(skill, texts[0], each) for each in (components, components[:, :0]))
         examiner = Examiner(demos.cell, stored.bundle, library, trials, seed)
         before, scores = examiner.score(skill, untaught.chunker(skill)), _scores(examiner, library, show)
@@ -81,7 +85,9 @@ def teach(
     result = {"pack": str(out) if learnt else None, "instruction": skill.instruction, "untaught": before.model_dump()}
     _print(result, scores, as_json)
     if not learnt:
-        raise FailureError(f"It was not learnt, and {out} is unchanged. Try more --updates, or more alike demonstrations.")
+        raise FailureError(
+            f"It was not learnt, and {out} is unchanged. Try more --updates, or more alike demonstrations."
+        )
     lead_in = " ".join(f"'{each}'" for each in (*skill.after, skill.instruction))
     say(f"Before teaching it succeeded in {before}.\nTry it: bimanual skills run {lead_in} --skills {out}")
 

@@ -35,7 +35,7 @@ def run(
     words, ending = ", ".join(each.skill.instruction for each in links), None
     say(f"Skills: {words}.")
     with ExitStack() as stack:
-        request = Request(trials, str(stored.bundle.folder), seed, inject, None, path, resume=False)
+        request = Request(trials, str(stored.bundle.folder), None, seed, inject, None, path, resume=False)
         cell, bundle, link, dry_run = _connect(request, stack)
         report = Report(
             task=words,

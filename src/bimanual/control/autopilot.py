@@ -6,13 +6,14 @@ import numpy as np
 
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Directive, Step
+from bimanual.control.skill_pilot import SkillPilot
 from bimanual.perception.fusion import Estimate, Fused, Fusion
 from bimanual.policies import action
 from bimanual.policies.pilot import Pilot
 
 
 class TrialFusion:
-    """Fusion that takes its desired pose from the evaluator's directive."""
+    """Fusion that takes its desired pose from the evaluator's directive. A skill has none, so the consensus gates."""
 
     def __init__(self, cell: Cell, pilot: Pilot) -> None:
         self.frame_s = 1 / cell.estimator.pose_rate_hz(cell.timing.camera_rate_hz)
@@ -27,7 +28,7 @@ class TrialFusion:
             self._fusion.forget()
             self._context = context
         desired = None
-        if directive and directive.phase == "run" and now - directive.stamp <= self._max_age:
+        if directive and directive.phase == "run" and not directive.cue and now - directive.stamp <= self._max_age:
 
             def desired(stamp: float) -> np.ndarray:
                 return self._pilot.goal(directive.start_pose, np.array(directive.time_at(stamp)))
@@ -39,7 +40,7 @@ class TrialFusion:
 
 class Autopilot:
     def __init__(self, cell: Cell, pilot: Pilot, network: Callable[[np.ndarray], np.ndarray]) -> None:
-        self._pilot, self._network = pilot, network
+        self._pilot, self._network, self._skills = pilot, network, SkillPilot(pilot)
         self._max_age = cell.safety.stale_evaluator_s
         self._lead_s = pilot.control.lead_s + cell.timing.arm_delay_s
         self._smoothed: np.ndarray | None = None
@@ -55,10 +56,17 @@ class Autopilot:
         )
         if directive is None or directive.phase != "run":
             self._smoothed = None
+            self._skills.rest(directive)
+        step.skills = self._skills.loaded
         if directive is None or joints is None or now - directive.stamp > self._max_age:
             return step
         if directive.phase == "move" and directive.route:
             self._target = directive.route.at(directive.time_at(now))
+        elif directive.phase == "run" and fused and fused.pose and directive.cue:
+            elapsed, seen, last = directive.time_at(now), np.array(fused.pose.state), self._target
+            if last is None or not (targets := self._skills.targets(directive.cue, elapsed, joints, seen, last)):
+                return step
+            self._target = action.motor_targets(self._pilot.arms, targets.wrists, targets.hands, last)
         elif directive.phase == "run" and fused and fused.pose:
             pilot, start = self._pilot, directive.start_pose
             time, seen_time = (np.array(directive.time_at(stamp)) for stamp in (now, fused.pose.stamp))

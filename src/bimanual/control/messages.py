@@ -40,6 +40,14 @@ class Route(BaseModel):
         return (before + (after - before) * (place - index)).reshape(2, -1)
 
 
+class Cue(BaseModel):
+    """A skill to carry out in place of the policy's goal."""
+
+    instruction: str
+    place: int
+    """In its chain, which tells a repeated skill from the one before."""
+
+
 class Directive(BaseModel):
     """What the evaluator wants now. It is also the evaluator's heartbeat."""
 
@@ -52,6 +60,9 @@ class Directive(BaseModel):
     start: tuple[float, float, float] | None = None
     """x, y and yaw of the trial's start pose."""
     route: Route | None = None
+    skills: str | None = None
+    """The base or pack that the policy node should have ready."""
+    cue: Cue | None = None
     text: str = ""
 
     def time_at(self, stamp: float) -> float:
@@ -71,6 +82,8 @@ class Step(BaseModel, ser_json_inf_nan="constants"):
     joints: list[float] | None = None
     action: list[float] | None = None
     target: list[float] | None = None
+    skills: str | None = None
+    """The digest of those that it has ready, or why it has none."""
 
 
 class Stop(BaseModel):

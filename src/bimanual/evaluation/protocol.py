@@ -67,25 +67,34 @@ class Unattended:
             self._session.request("clear")
 
 
+def conduct(
+    session: Session,
+    attendant: Attendant,
+    trials: range,
+    run: Callable[[int], Trial],
+    on_trial: Callable[[Trial], None],
+) -> None:
+    try:
+        session.greet()
+        attendant.begin()
+        for index in trials:
+            trial = run(index)
+            on_trial(trial)
+            attendant.put_back(trial)
+    except BaseException:
+        # If these calls fail too, the command node stops by itself when the heartbeat ends.
+        with suppress(AbortedError, RefusedError):
+            session.link.call("stop" if session.status.state in ("armed", "running") else "disarm")
+        raise
+
+
 class Evaluator:
     def __init__(self, cell: Cell, pilot: Pilot, folder: RunFolder, session: Session, attendant: Attendant) -> None:
         self._cell, self._pilot, self._folder, self._session, self._attendant = cell, pilot, folder, session, attendant
         self._routes, self._run = Routes(cell, pilot), uuid.uuid4().hex[:8]
 
     def run(self, on_trial: Callable[[Trial], None]) -> None:
-        session = self._session
-        try:
-            session.greet()
-            self._attendant.begin()
-            for index in self._folder.remaining():
-                trial = self._trial(index)
-                on_trial(trial)
-                self._attendant.put_back(trial)
-        except BaseException:
-            # If these calls fail too, the command node stops by itself when the heartbeat ends.
-            with suppress(AbortedError, RefusedError):
-                session.link.call("stop" if session.status.state in ("armed", "running") else "disarm")
-            raise
+        conduct(self._session, self._attendant, self._folder.remaining(), self._trial, on_trial)
 
     def _trial(self, index: int) -> Trial:
         session, report = self._session, self._folder.report

@@ -152,4 +152,4 @@ class Session:
                     raise StoppedError(str(self.status.stop or "disarmed"))
                 self.tick(speed * self.status.slider)
         finally:
-            self.set(phase="wait", route=None, speed=0.0, text="")
+            self.set(phase="wait", route=None, cue=None, speed=0.0, text="")

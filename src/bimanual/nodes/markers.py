@@ -42,7 +42,7 @@ class Markers:
         self, now: float, directive: Directive, fused: Fused | None, step: Step | None, status: Status | None
     ) -> list[Marker]:
         pilot, start = self._pilot, directive.start_pose
-        time = directive.time_at(now) if directive.phase == "run" else 0.0
+        time = directive.time_at(now) if directive.phase == "run" and not directive.cue else 0.0
         markers = [self._marker("goal_path", 0, Marker.LINE_STRIP, start, (0.003, 0, 0), _GOAL, self._path)]
         markers += self._solid("goal", pilot.goal(start, np.array(time)), _GHOST)
         if fused and (sighting := fused.pose or fused.consensus):

@@ -86,7 +86,9 @@ def describe(label: str, shown: list[Clip], known: dict[str, str], period: float
             "course": bounds(np.concatenate([*courses, ends])),
             "end": np.median(ends, axis=0).round(4).tolist(),
             "seconds": round(period * np.quantile([len(course) for course in courses], 0.1), 3),
-            "ready": np.ravel([geometry.average(side) for side in np.swapaxes(waits, 0, 1)]).tolist() if waits else None,
+            "ready": np.ravel([geometry.average(side) for side in np.swapaxes(waits, 0, 1)]).tolist()
+            if waits
+            else None,
         }
     )
 
