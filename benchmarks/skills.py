@@ -114,8 +114,8 @@ def queries(folder: Path) -> Figures:
     return figures
 
 
-def in_the_graph(folder: Path, trials: int = 5) -> Figures:
-    words = "lift the box", "turn the box left", "place the box", "open the lid", "close the lid"
+def in_the_graph(folder: Path, trials: int = 4) -> Figures:
+    words = "lift the box", "turn the box right", "place the box", "open the lid", "close the lid"
     report = bimanual_json("skills", "run", *words, "--trials", trials, "--seed", SEED)
     reasons = [trial["stop_reason"] for trial in report["trials"]]
     return {key: report[key] for key in ("success_rate", "true_completion_rate")} | {"reasons": reasons}

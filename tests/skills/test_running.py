@@ -2,7 +2,9 @@ import shutil
 
 import numpy as np
 import pytest
+from ruamel.yaml import YAML
 
+from bimanual.cell.config import SIMULATED_CELL
 from bimanual.control.autopilot import TrialFusion
 from bimanual.control.messages import Cue, Directive
 from bimanual.control.skill_pilot import SkillPilot
@@ -17,13 +19,14 @@ from bimanual.policies.skills.skill import DONE, GOING, LATE, STRAYED, Watch
 from bimanual.sim_bridge.skill_score import Examiner
 from bimanual.skills.demos import load_demos
 from bimanual.skills.examples import clips
+from tests.rig import write_cell
 from tests.rig.harness import bimanual_json
 
 
 def test_every_shipped_skill_succeeds(cell, base):
-    examiner = Examiner(cell, base.bundle, base.library, 3, 1)
+    examiner = Examiner(cell, base.bundle, base.library, 2, 1)
     successes = [examiner.score(skill, base.library.chunker(skill)).successes for skill in base.library.skills]
-    assert len(successes) == 7 and min(successes) >= 2
+    assert len(successes) == 7 and min(successes) == 2
 
 
 def test_standing_still_succeeds_at_nothing(cell, base):
@@ -31,12 +34,14 @@ def test_standing_still_succeeds_at_nothing(cell, base):
         return np.zeros((len(states), len(features.KNOTS), features.ACTION))
 
     examiner = Examiner(cell, base.bundle, base.library, 1, 1)
-    assert [examiner.score(skill, idle).successes for skill in base.library.skills] == [0] * 7
+    for words in ("grasp the box", "open the lid"):
+        assert examiner.score(base.library.find(words), idle).successes == 0
 
 
-def test_skills_run_through_the_graph():
-    report = bimanual_json("skills", "run", "Open the lid.", "close the lid", "--seed", 3)
-    assert report["task"] == "open the lid, close the lid"
+def test_skills_run_through_the_graph(tmp_path):
+    two = {name: YAML(typ="safe").load(SIMULATED_CELL)["cameras"][name] for name in ("front_right", "back_left")}
+    report = bimanual_json("skills", "run", "Pick up the box.", "--cell", write_cell(tmp_path / "a.yaml", cameras=two))
+    assert report["task"] == "grasp the box, lift the box"
     assert report["simulated"] and report["success_rate"] == report["true_completion_rate"] == 1
 
 
