@@ -57,6 +57,7 @@ def test_a_chain_gets_its_grasp_and_its_approaches(base, task):
     links = chain(base.library, task.item, ["open lid", "Please shut the lid!", "pick up the box", "put the box down"])
     assert [skill.label for skill, _ in links] == ["open", "close", "grasp", "lift", "place"]
     assert [approach for _, approach in links] == [True, False, True, False, False]
+    assert len(chain(base.library, task.item, ["lift box", "turn box left", "place box", "open lid", "close lid"])) == 6
 
 
 @pytest.mark.parametrize(

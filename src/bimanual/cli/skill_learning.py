@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -125,7 +126,7 @@ def _scores(examiner: Examiner, library: Library, show: Show) -> dict[str, Score
     return scores
 
 
-def _print(result: dict[str, object], scores: dict[str, Score], as_json: bool) -> None:
+def _print(result: dict[str, Any], scores: dict[str, Score], as_json: bool) -> None:
     if as_json:
         print(json.dumps(result | {"skills": {name: score.model_dump() for name, score in scores.items()}}, indent=1))
     else:

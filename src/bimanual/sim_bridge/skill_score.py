@@ -48,6 +48,7 @@ class Examiner:
     def __init__(self, cell: Cell, bundle: Bundle, library: Library, trials: int, seed: int) -> None:
         self._cell, self._pilot, self._library, self._seed = cell, bundle.pilot(cell), library, seed
         self._setups = [trial_setup(bundle.task, seed, index, None) for index in range(trials)]
+        self._rng = np.random.default_rng(seed)
         self._guard, self._moments = CollisionModel(cell), dict[tuple[str, ...], _Moment]()
 
     def score(self, skill: Skill, chunker: Chunker) -> Score:
@@ -63,7 +64,8 @@ class Examiner:
 
     def _fresh(self, skill: Skill) -> _Moment:
         count = len(self._setups)
-        episodes = Episodes(self._cell, skill.waiting(self._pilot), count, np.random.default_rng(self._seed))
+        self._rng.bit_generator.state = np.random.default_rng(self._seed).bit_generator.state
+        episodes = Episodes(self._cell, skill.waiting(self._pilot), count, self._rng)
         episodes.set_up(self._setups)
         sent = Targets(*episodes.pilot.targets(episodes.start, episodes.time, episodes.smoothed))
         return _Moment(episodes, [live.copy() for live in episodes.memory], sent, np.ones(count, dtype=bool))
@@ -74,7 +76,7 @@ class Examiner:
         for live, saved in zip(episodes.memory, start.memory, strict=True):
             live[...] = saved
         # The same sensor noise whatever was scored before, so that an unchanged skill has an unchanged score.
-        episodes.draws.bit_generator.state = np.random.default_rng([self._seed, len(skill.after)]).bit_generator.state
+        self._rng.bit_generator.state = np.random.default_rng([self._seed, len(skill.after)]).bit_generator.state
         watch, truth = (Watch(skill, pilot.item, anchor_at(states)) for states in (sensing.seen, physics.states))
         performer = Performer(pilot, chunker, anchor_at(sensing.seen), start.sent)
         memory, last = [saved.copy() for saved in start.memory], Targets(*(each.copy() for each in start.sent))

@@ -82,7 +82,7 @@ class Demos:
             for name, demo in self.demos.items()
             for field, values in demo._asdict().items()
         }
-        np.savez(folder / ARRAYS, **arrays)  # type: ignore[arg-type]
+        np.savez(folder / ARRAYS, **arrays)
         save_segments(folder, self.segments)
 
 

@@ -48,7 +48,7 @@ def clips(sets: Sequence[Demos]) -> dict[str, list[Clip]]:
             demo, steps = demos.demos[name], both_hands(segments)
             for index, step in enumerate(steps):
                 rows = np.arange(step.start - 1, step.end).clip(0)
-                frames = Demo(*(values[rows[1:]] for values in demo[:3]), demo.wrists[rows], demo.hands[rows])
+                frames = Demo(*(values[rows[1:] if place < 3 else rows] for place, values in enumerate(demo)))
                 after = tuple(each.skill for each in steps[:index])
                 measured = arms.wrists(frames.joints[..., :6])
                 found[step.skill].append(Clip(frames, measured, anchor_at(demo.seen[0]), after))

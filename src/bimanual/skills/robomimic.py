@@ -73,11 +73,11 @@ def _segment(name: str, demo: h5py.Group, assets: Sequence[Path]) -> list[Segmen
     if "<" not in xml:
         held = f"only names the model, '{xml}', as robosuite 1.0 did" if xml else "is missing"
         raise ValueError(f"its model_file {held}. Replay needs the MJCF itself: store its text in that attribute.")
-    model, shape = _model(xml, assets), getattr(demo.get("states"), "shape", ())
+    model, shape = _model(xml, assets), list(getattr(demo.get("states"), "shape", ()))
     width = 1 + model.nq + model.nv
     if len(shape) != 2 or shape[1] < width or not 2 <= shape[0] <= MAX_FRAMES:
         raise ValueError(
-            f"states has shape {shape}, but its model needs 2 to {MAX_FRAMES:,} rows of {width}: time, qpos and qvel."
+            f"states has shape {tuple(shape)}, but its model needs 2 to {MAX_FRAMES:,} rows of {width}: time, qpos and qvel."
         )
     states = np.asarray(demo["states"], dtype=float)
     period = np.median(np.diff(states[:, 0]))

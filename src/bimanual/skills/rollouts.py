@@ -25,7 +25,7 @@ def record(
     cell: Cell, bundles: Sequence[Bundle], count: int, seed: int, report: Callable[[float], None] = lambda share: None
 ) -> Demos:
     """`count` tries at each bundle's goal, of which those that fail are left out."""
-    demos = {}
+    demos: dict[str, Demo] = {}
     for place, bundle in enumerate(bundles):
         before = len(demos)
         for first in range(0, count, _BATCH):

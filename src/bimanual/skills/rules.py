@@ -100,7 +100,7 @@ def _handled(thing: Loose, gripped: np.ndarray, rate: float, commanded: bool, fi
 
 def _swung(joint: Jointed, hand: int, rate: float, settles: bool) -> Iterator[tuple[int, str]]:
     for move in _moves(joint.opening[:, None], rate, settles):
-        touched = joint.touched[move.start : move.end].any(0)
+        touched = joint.touched[move.start : move.end].sum(0)
         # A finger that pushes with its side touches nothing once its mesh has been left out.
         if touched[hand] if touched.any() else joint.distance[move.start : move.end].mean(0).argmin() == hand:
             yield move.end, "open" if move.positive else "close"

@@ -35,7 +35,10 @@ def chain(library: Library, item: HingedObject, instructions: list[str]) -> list
             now, (low, high) = situation(geometry.IDENTITY, state), skill.starts
             approach = hold not in skill.takes or hold == "waiting"
             down = (np.abs(now - situation(geometry.IDENTITY, item.rest)) <= margin)[[2, 3, 4, 6]].all()
-            if (now < low - margin).any() or (now > high + margin).any() or (approach and not (skill.ready and down)):
+            outside = (now < low - margin) | (now > high + margin)
+            if hold == skill.leaves == "lid":  # hands that have swung it here can swing it back, wherever it stands
+                outside[[0, 1, 5]] = False
+            if outside.any() or (approach and not (skill.ready and down)):
                 where = f"after {_quoted([link.skill.instruction for link in links])}" if links else "first"
                 shown = f"after {_quoted(asked.after)}" if asked.after else "with the object at rest where it began"
                 raise InputError(
