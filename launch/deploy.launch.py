@@ -1,4 +1,5 @@
-"""ros2 launch bimanual deploy.launch.py [policy:=P] [task:=FILE] [cell:=FILE] [dry_run:=true] [machine:=NAME] [rviz:=true]
+"""ros2 launch bimanual deploy.launch.py [policy:=P] [task:=FILE] [cell:=FILE] [dry_run:=true] [machine:=NAME]
+[rviz:=true]
 
 The graph is declared in the library. This asks the library for it, so `ros2` may run in another Python.
 """
