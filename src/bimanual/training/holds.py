@@ -164,7 +164,8 @@ def style_bounds(neighbour: np.ndarray | None, pause: float) -> tuple[np.ndarray
 
 def angles_of(wxyz: np.ndarray) -> np.ndarray:
     """The `RPY` of both rows that give these two wrist orientations."""
-    return geometry.to_rpy(geometry.multiply(np.stack([wxyz[0], _mirrored(wxyz[1])]), geometry.conjugate(_FACING_IN)))
+    turns = geometry.multiply(np.stack([wxyz[0], _mirrored(wxyz[1])]), geometry.conjugate(_FACING_IN))
+    return np.array([geometry.to_rpy(turn) for turn in turns])
 
 
 def standing_off(paths: Paths, slot: Slot, until: np.ndarray, since: np.ndarray) -> np.ndarray:
