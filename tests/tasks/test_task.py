@@ -98,5 +98,5 @@ def test_the_shipped_bundle_is_for_the_built_in_task(task):
 
 @pytest.mark.parametrize(("item", "count"), [("laptop", 2), ("box", 1)])
 def test_the_hands_may_leave_a_top_open_only_if_its_hinge_holds_it(tmp_path, item, count):
-    keyposes = "[{t: 1}, {t: 2, hinge_deg: 45}, {t: 4}, {t: 5, position: [0, 0, 0.1]}]"
+    keyposes = "[{t: 1}, {t: 2, hinge_deg: 80}, {t: 4}, {t: 5, position: [0, 0, 0.1]}]"
     assert len(stages(task_from(tmp_path, f"object: {item}\nkeyposes: {keyposes}"))) == count

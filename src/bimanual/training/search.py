@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
@@ -175,7 +175,7 @@ class Searcher:
         return elites[means[0].argmin()], means[:, means[0].argmin()]
 
     def _feasible(
-        self, slot: Slot, draw: Callable[[int], np.ndarray], count: int, otherwise: np.ndarray | None = None
+        self, slot: Slot, draw: Callable[[int], np.ndarray], count: int, otherwise: Collection[np.ndarray] = ()
     ) -> np.ndarray:
         """Holds that the arms can take and follow from every legal start, with only fingertips on the object."""
         stage, kept, faults = slot.stage, list[np.ndarray](), list[tuple[int, str]]()
@@ -202,14 +202,14 @@ class Searcher:
             if len(kept) >= share:
                 break
         kept = [hold for holds in self.team.gather(kept[:share]) for hold in holds]
-        if not kept and otherwise is None:
+        if not kept and not len(otherwise):
             last = sorted(faults)[-1 - len(faults) // 20 :] or [(1, "out of the arms' reach or too cramped for a hand")]
             second, reason = (
                 max(stage.start, times[last[0][0] - 1]),
                 Counter(why for _, why in last).most_common(1)[0][0],
             )
             raise SearchError(f"After about {second:.1f} s every hold is {reason}. {_REMEDY}", second)
-        return np.resize(kept or otherwise, (count, *holds.shape[1:]))  # type: ignore[arg-type]
+        return np.resize(kept or list(otherwise), (count, *holds.shape[1:]))
 
     def _score(self, slot: Slot, holds: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         stage = slot.stage
