@@ -102,7 +102,8 @@ def binned(folder: Path) -> Figures:
 
 def _each_object(camera: Intrinsics, peers: dict[str, IcpSettings]) -> Figures:
     cell, figures = load_cell(), {}
-    for seed, name in enumerate(os.environ.get("TASKS", "").split() or builtin_tasks(), start=SEED):
+    for name in os.environ.get("TASKS", "").split() or builtin_tasks():
+        seed = SEED + builtin_tasks().index(name)
         path, rng = course(cell, name, seed), np.random.default_rng(seed)
         ours, covered = Ours(cell, path), Ours(cell, path)
         others = {label: Peer(cell, path, settings) for label, settings in peers.items()}

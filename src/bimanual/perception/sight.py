@@ -18,7 +18,7 @@ _ENOUGH_SHARE, _ENOUGH_PIXELS = 0.5, 60
 _ALIKE = np.repeat([0.02, 0.08, 0.15], [3, 3, 1])
 _OUTLINE_PIXELS = 3
 """What a place on the outline counts for."""
-_VOUCHING, _FEW_PIXELS = 0.2, 8
+_VOUCHING, _FEW_PIXELS, _MOST = 0.2, 8, 0.7
 _CORRELATED = 4.0
 """Neighbouring pixels err alike, so this many count as one."""
 
@@ -26,9 +26,9 @@ _CORRELATED = 4.0
 class Candidate(NamedTuple):
     placed: Placed
     score: float
-    """Compares fits to one image, whatever their views' strides."""
     confidence: float
-    top_sound: bool
+    top_doubtful: bool
+    """The image refutes the top part, or shows something else where it should be."""
     information: np.ndarray
     """In the camera's axes."""
 
@@ -105,9 +105,15 @@ def soundness(counts: np.ndarray) -> float:
     return float(max(0.0, min(by_pixels, by_outline)))
 
 
+def score(counts: np.ndarray, view: View) -> float:
+    """Compares fits to one image, whatever their views' strides."""
+    both = counts.sum(0)
+    worth = both[AGREE] + _OUTLINE_PIXELS * both[FOUND] - 3 * (both[THROUGH] + _OUTLINE_PIXELS * both[MISSED])
+    return float(worth / view.k[0] ** 2)
+
+
 def judged(match: Match, view: View) -> Candidate:
     (bottom, top), both = match.counts, match.counts.sum(0)
-    worth = both[AGREE] + _OUTLINE_PIXELS * both[FOUND] - 3 * (both[THROUGH] + _OUTLINE_PIXELS * both[MISSED])
     # A closed laptop shows next to nothing of its base, so a sound top part vouches for the whole.
     top_sound = soundness(top) >= MIN_CONFIDENCE
     if top_sound:
@@ -118,4 +124,5 @@ def judged(match: Match, view: View) -> Candidate:
     information = match.information / _CORRELATED
     doubt = 1 / (1 + (top_sound * (top[AGREE] + top[FOUND]) / _FEW_PIXELS) ** 2)
     information -= np.outer(information[6], information[6]) / (information[6, 6] + doubt**-2)
-    return Candidate(match.placed, float(worth / view.k[0] ** 2), float(confidence), top_sound, information)
+    doubtful = bool(not top_sound or top[AGREE] < _MOST * (top[OPEN] - _FEW_PIXELS))
+    return Candidate(match.placed, score(match.counts, view), float(confidence), doubtful, information)

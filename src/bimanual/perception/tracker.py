@@ -15,7 +15,7 @@ from bimanual.perception.alignment import Placed, View
 from bimanual.perception.camera import Intrinsics
 from bimanual.perception.fusion import MIN_CONFIDENCE
 from bimanual.perception.model import Model
-from bimanual.perception.sight import Candidate, Fit, Sight, alike, judged
+from bimanual.perception.sight import Candidate, Fit, Sight, alike, judged, score
 from bimanual.perception.surroundings import Surroundings
 from bimanual.tasks.metric import RESET_YAW_RAD
 from bimanual.tasks.objects import HingedObject
@@ -25,6 +25,7 @@ MARGIN_M, _NEAR_M, _FAR_M = 0.025, 0.06, 0.25
 _SURE = 0.75
 """Below this confidence other starting points are tried as well."""
 _STARTS_A_FRAME, _RECHECK_FRAMES, _MEMORY_FRAMES = 3, 6, 60
+_SWEEP_FRAMES, _SWEEP_STEP_RAD = 4, 0.15
 _HINGE_STEP_RAD, _MIN_POINTS = 0.7, 20
 
 
@@ -35,6 +36,8 @@ class Tracker:
         self._sight, self._surroundings = Sight(self._model, pose), Surroundings(cell, pose)
         self._rest, self._up = self._sight.placed(item.rest), geometry.to_matrix(pose[3:])[2]
         self._guesses = _guesses(*item.hinge_limits)
+        self._angles = np.arange(*item.hinge_limits, _SWEEP_STEP_RAD).tolist()
+        self._gate = max(alignment.FOLLOW[-1], self._model.levers[6] * _SWEEP_STEP_RAD / 3)
         self.forget()
         # Compile now. The lock lets one process do it for the cache, where each camera's would do it at once.
         with Path(__file__).open("rb") as source:
@@ -68,8 +71,10 @@ class Tracker:
         image, told = (depth, camera), None if hint is None else self._sight.placed(hint)
         agreed, self._agreed = told is not None and alike(self._last, told), told or self._agreed
         best = self._refined(image, self._last, told if agreed else None)
-        if told and (best.confidence < _SURE or not best.top_sound or not agreed):
+        if told and (best.confidence < _SURE or best.top_doubtful or not agreed):
             best = _better(self._refined(image, told), best)
+        if best.confidence >= MIN_CONFIDENCE and best.top_doubtful and self._followed % _SWEEP_FRAMES == 0:
+            best = _better(best, self._swept(image, best.placed))
         if self._should_search(best, told is not None):
             anchor = best.placed if best.confidence >= MIN_CONFIDENCE else told or self._last
             best = reduce(_better, self._search(image, anchor), best)
@@ -86,8 +91,8 @@ class Tracker:
         """A first fit may be the best of too few. While other cameras agree, a failure here is likely an occlusion."""
         failed, due = best.confidence < MIN_CONFIDENCE, (self._followed + self._missed) % _RECHECK_FRAMES == 0
         if confirmed:
-            return due and (failed or not best.top_sound)
-        return failed or due or _STARTS_A_FRAME * self._followed < len(self._guesses) or not best.top_sound
+            return due and failed
+        return failed or due or _STARTS_A_FRAME * self._followed < len(self._guesses)
 
     def _view(self, image: tuple[np.ndarray, Intrinsics], placed: Placed, margin: float, sparse: float = 1.0) -> View:
         view = self._sight.view(*image, placed, margin, sparse)
@@ -97,6 +102,13 @@ class Tracker:
     def _refined(self, image: tuple[np.ndarray, Intrinsics], start: Placed, prior: Placed | None = None) -> Candidate:
         view = self._view(image, start, MARGIN_M)
         return judged(alignment.refine(self._model, view, start, prior=prior), view)
+
+    def _swept(self, image: tuple[np.ndarray, Intrinsics], placed: Placed) -> Candidate:
+        """From the hinge angle that suits the image best, with the bottom part where it is."""
+        view = self._view(image, placed, self._model.levers[6], sparse=1.4)
+        tried = (alignment.place(self._model, placed.poses[0], angle) for angle in self._angles)
+        start = max(tried, key=lambda each: score(alignment.compare(self._model, view, each, self._gate)[1], view))
+        return self._refined(image, start)
 
     def _search(self, image: tuple[np.ndarray, Intrinsics], anchor: Placed) -> Iterator[Candidate]:
         """A few starting points a frame, so that a missing object does not overload the machine."""
@@ -114,8 +126,9 @@ class Tracker:
 
 
 def _better(holder: Candidate, rival: Candidate) -> Candidate:
-    """A near tie goes to the holder, or a symmetric object would jump between its twins."""
-    held = holder.confidence >= MIN_CONFIDENCE, holder.score + 0.05 * abs(holder.score)
+    """Between two places a near tie goes to the holder, or a symmetric object would jump between its twins."""
+    elsewhere = not alike(holder.placed, rival.placed._replace(angle=holder.placed.angle))
+    held = holder.confidence >= MIN_CONFIDENCE, holder.score + 0.05 * elsewhere * abs(holder.score)
     return rival if (rival.confidence >= MIN_CONFIDENCE, rival.score) > held else holder
 
 
