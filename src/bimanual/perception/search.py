@@ -26,6 +26,8 @@ def approach(model: Model, cloud: np.ndarray, start: Placed, reach: float) -> Pl
         system = alignment.equations(pairs, placed.poses, model.hinge)
         if index < 2:  # from far off, a turn would only swing the nearest corner towards the points
             system[3:], system[:, 3:7] = 0.0, 0.0
+        if index < _ROUNDS // 2:  # and a light top part would swing aside in place of pulling the rest along
+            system[6], system[:, 6] = 0.0, 0.0
         placed = alignment.advance(model, placed, system[:, :7] + damping, system[:, 7])[0]
     return placed
 

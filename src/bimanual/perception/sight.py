@@ -101,7 +101,7 @@ def soundness(counts: np.ndarray) -> float:
     against = counts[THROUGH] + _OUTLINE_PIXELS * counts[MISSED]
     by_pixels = 1 - 3 * against / (counts[AGREE] + against + _ENOUGH_PIXELS / 3)
     # A large face agrees with any wall in all but its outline.
-    by_outline = 2 - 3 * counts[MISSED] / (counts[FOUND] + counts[MISSED] + _FEW_PIXELS)
+    by_outline = 1.6 - 3 * counts[MISSED] / (counts[FOUND] + counts[MISSED] + _FEW_PIXELS)
     return float(max(0.0, min(by_pixels, by_outline)))
 
 

@@ -27,6 +27,7 @@ _SURE = 0.75
 _STARTS_A_FRAME, _RECHECK_FRAMES, _MEMORY_FRAMES = 3, 6, 60
 _SWEEP_FRAMES, _SWEEP_STEP_RAD = 4, 0.15
 _HINGE_STEP_RAD, _MIN_POINTS = 0.7, 20
+_Guess = tuple[float, float, int, float | None]
 
 
 class Tracker:
@@ -54,6 +55,7 @@ class Tracker:
         self._followed, self._missed = 0, _MEMORY_FRAMES
         """Frames in a row."""
         self._starts = cycle(self._guesses)
+        self._hinge_starts = cycle([guess for guess in self._guesses if guess[2] == 0 and guess[3] is not None])
 
     def track(
         self,
@@ -75,9 +77,11 @@ class Tracker:
             best = _better(self._refined(image, told), best)
         if best.confidence >= MIN_CONFIDENCE and best.top_doubtful and self._followed % _SWEEP_FRAMES == 0:
             best = _better(best, self._swept(image, best.placed))
+            if best.top_doubtful:  # the bottom part may have slid into the top part's place
+                best = reduce(_better, self._search(image, best.placed, self._hinge_starts), best)
         if self._should_search(best, told is not None):
             anchor = best.placed if best.confidence >= MIN_CONFIDENCE else told or self._last
-            best = reduce(_better, self._search(image, anchor), best)
+            best = reduce(_better, self._search(image, anchor, self._starts), best)
         if best.confidence >= MIN_CONFIDENCE:
             self._last, self._followed, self._missed = best.placed, self._followed + 1, 0
         else:
@@ -110,14 +114,15 @@ class Tracker:
         start = max(tried, key=lambda each: score(alignment.compare(self._model, view, each, self._gate)[1], view))
         return self._refined(image, start)
 
-    def _search(self, image: tuple[np.ndarray, Intrinsics], anchor: Placed) -> Iterator[Candidate]:
+    def _search(
+        self, image: tuple[np.ndarray, Intrinsics], anchor: Placed, starts: Iterator[_Guess]
+    ) -> Iterator[Candidate]:
         """A few starting points a frame, so that a missing object does not overload the machine."""
         points = self._surroundings.foreground(self._view(image, anchor, _FAR_M, sparse=2.0))
         distances = np.linalg.norm(points - (anchor.poses[0] @ [*self._model.centre, 1])[:3], axis=1)
         if (distances < self._model.radius + _FAR_M).sum() < _MIN_POINTS:
-            self._starts = cycle(self._guesses)
             return
-        for reach, yaw, part, angle in islice(self._starts, _STARTS_A_FRAME):
+        for reach, yaw, part, angle in islice(starts, _STARTS_A_FRAME):
             pose = anchor.poses[part].copy()
             pose[:3, :3] = geometry.to_matrix(geometry.from_rotvec(yaw * self._up)) @ pose[:3, :3]
             start = alignment.swung(self._model, part, pose, anchor.angle if angle is None else angle)
@@ -132,7 +137,7 @@ def _better(holder: Candidate, rival: Candidate) -> Candidate:
     return rival if (rival.confidence >= MIN_CONFIDENCE, rival.score) > held else holder
 
 
-def _guesses(low: float, high: float) -> list[tuple[float, float, int, float | None]]:
+def _guesses(low: float, high: float) -> list[_Guess]:
     """A reach, a turn about the vertical, and a part that stays while the hinge takes another angle, if it does.
 
     A short reach is not misled by clutter.
