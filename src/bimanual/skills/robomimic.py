@@ -77,7 +77,7 @@ def _segment(name: str, demo: h5py.Group, assets: Sequence[Path]) -> list[Segmen
     width = 1 + model.nq + model.nv
     if len(shape) != 2 or shape[1] < width or not 2 <= shape[0] <= MAX_FRAMES:
         raise ValueError(
-            f"states has shape {tuple(shape)}, but its model needs 2 to {MAX_FRAMES:,} rows of {width}: time, qpos and qvel."
+            f"states has shape {tuple(shape)}, but should be 2 to {MAX_FRAMES:,} rows of {width}: time, qpos, qvel."
         )
     states = np.asarray(demo["states"], dtype=float)
     period = np.median(np.diff(states[:, 0]))
