@@ -30,13 +30,13 @@ def run(
         raise InputError(f"--inject is for simulated cells, and {path} describes a real one. Leave it out.")
     stored = load_skills(skills)
     links = chain(stored.library, stored.bundle.task.item, instructions)
-    from bimanual.cli.trials import Request, _connect  # ROS comes in only for instructions that make sense
+    from bimanual.cli.trials import Request, connect  # ROS comes in only for instructions that make sense
 
     words, ending = ", ".join(each.skill.instruction for each in links), None
     say(f"Skills: {words}.")
     with ExitStack() as stack:
         request = Request(trials, str(stored.bundle.folder), None, seed, inject, None, path, resume=False)
-        cell, bundle, link, dry_run = _connect(request, stack)
+        cell, bundle, link, dry_run = connect(request, stack)
         report = Report(
             task=words,
             policy_digest=stored.digest,

@@ -54,7 +54,7 @@ def run_trials(request: Request, as_json: bool) -> None:
         raise InputError(f"--inject is for simulated cells, and {request.cell} describes a real one. Leave it out.")
     ending = None
     with ExitStack() as stack:
-        cell, bundle, link, dry_run = _connect(request, stack)
+        cell, bundle, link, dry_run = connect(request, stack)
         clock = "lockstep" if link.port.lockstep else "real time"
         run = describe_run(
             bundle,
@@ -87,7 +87,7 @@ def run_trials(request: Request, as_json: bool) -> None:
         sys.exit(130 if link.port.interrupted else 1)
 
 
-def _connect(request: Request, stack: ExitStack) -> tuple[Cell, Bundle, GraphLink, bool]:
+def connect(request: Request, stack: ExitStack) -> tuple[Cell, Bundle, GraphLink, bool]:
     simulated = load_cell(request.cell).simulated
     domain, own = network.deployed_domain() if simulated else None, None
     starts = simulated and domain is None

@@ -57,7 +57,7 @@ class Manifest(Settings):
         return given
 
 
-def _session(model: bytes) -> Callable[[np.ndarray], np.ndarray]:
+def onnx_session(model: bytes) -> Callable[[np.ndarray], np.ndarray]:
     """A network in ONNX Runtime, on one thread."""
     import onnxruntime  # only the processes that run one pay for it
 
@@ -73,7 +73,7 @@ class Network:
     """The student."""
 
     def __init__(self, model: bytes) -> None:
-        self._run = _session(model)
+        self._run = onnx_session(model)
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         """(..., 287) to (..., 2, 26)."""
@@ -110,7 +110,7 @@ class Bundle:
     def planner(self) -> Planner:
         """The planner, once it has reproduced the stored plan."""
         with self._running(PLANNER):
-            planner = Planner(self.manifest.categories, self.control, _session(self.files[PLANNER]))
+            planner = Planner(self.manifest.categories, self.control, onnx_session(self.files[PLANNER]))
             gap = np.abs(planner.plan(lay(self.task, planner.categories)).wrists - self.plan.wrists)[..., :3].max()
         self._belongs(PLANNER, gap, "its plan for the bundle's task", PLAN)
         return planner

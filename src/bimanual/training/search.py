@@ -117,7 +117,7 @@ class Searcher:
     ) -> np.ndarray:
         settings, stage = self.settings, slot.stage
         proposer = Proposer(self.cell, self.task, stage, bounds, self.rng)
-        rounds, winners = settings.proposal_rounds + settings.rounds, []
+        rounds, winners = settings.proposal_rounds + settings.rounds, list[tuple[np.ndarray, np.ndarray]]()
         for attempt in range(settings.attempts):
 
             def note(index: int, scores: np.ndarray, attempt: int = attempt) -> None:
@@ -220,6 +220,6 @@ class Searcher:
         wrists = standing_off(paths, slot, stage.start - due, due - stage.end)
         scores = self.rollouts.score(times, stage.start, wrists, paths.hands, holds[..., PART].astype(int), groups)
         # Rollouts run without the collision guard, so what it would cost is added.
-        frames = [0, np.searchsorted(due, stage.start), np.searchsorted(due, stage.end).clip(max=len(due) - 1)]
+        frames = np.searchsorted(due, [times[0], stage.start, stage.end]).clip(max=len(due) - 1)
         scores[0] += (FAILED_COST - scores[0]) * self.screen.risks(wrists[:, frames], paths.hands[:, frames])
         return scores

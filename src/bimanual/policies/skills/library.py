@@ -15,7 +15,7 @@ from pydantic import Field
 from bimanual.arrays import flatten, join
 from bimanual.files import InputError, Settings, read_bytes, read_json, versions_up_to
 from bimanual.policies.action import Control
-from bimanual.policies.bundle import Bundle, _session, load_bundle
+from bimanual.policies.bundle import Bundle, load_bundle, onnx_session
 from bimanual.policies.skills.features import COMPONENT, LAYERS, prompts
 from bimanual.policies.skills.performer import Chunker
 from bimanual.policies.skills.skill import Skill, plain
@@ -134,7 +134,7 @@ def load_skills(name: str | Path = SHIPPED_NAME) -> Stored:
         raise InputError(f"{name} has no {BASE} or {PACK}. Give a folder from `bimanual skills pretrain` or `teach`.")
     base = read_json(base_folder / BASE, BaseFile)
     model = _verified(base.digest, base_folder / NETWORK, base_folder / WEIGHTS)
-    library = Library(base.skills, read_arrays(base_folder / WEIGHTS), _session(model))
+    library = Library(base.skills, read_arrays(base_folder / WEIGHTS), onnx_session(model))
     if pack and pack.base_digest != base.digest:
         raise InputError(f"{folder} was taught on another base than {base_folder}. Teach its skills again on this one.")
     for index, (skill, expected) in enumerate(zip(pack.skills, pack.digests, strict=False)) if pack else ():
