@@ -1,6 +1,7 @@
 """The slow moves around a trial: to the start, down onto the support, off the object, and home."""
 
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -8,14 +9,20 @@ from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Route
+from bimanual.control.nearness import GRAZE_M, Nearness
+from bimanual.files import AbortedError
 from bimanual.policies.action import GRIP_POINT
 from bimanual.policies.pilot import Pilot
+from bimanual.tasks.metric import placed
 
 REAL_SPEED_RAD_S, _SIMULATED_SPEED_RAD_S = 0.3, 1.0
 _HAND_WEIGHT = 0.3
 """A radian of a finger takes as long as this many of an arm."""
 _MIN_LEG_S = 0.7
 ABOVE_M, _APART_M = 0.1, 0.07
+_ROOM_M, _LOOKS_A_LEG = 0.02, 24
+_RISES_M = sorted(product((0.0, 0.1, 0.2, 0.3), repeat=2), key=sum)
+"""How much higher the hands may go as they leave and before they arrive, lowest first."""
 
 
 class Routes:
@@ -23,6 +30,7 @@ class Routes:
 
     def __init__(self, cell: Cell, pilot: Pilot) -> None:
         self._pilot, self._arms = pilot, pilot.arms
+        self._nearness = Nearness(cell, pilot.item, _ROOM_M)
         allowed = 0.8 * cell.speed * pilot.control.limits.speed[:6].min()
         self._speed = min(allowed, _SIMULATED_SPEED_RAD_S if cell.simulated else REAL_SPEED_RAD_S)
 
@@ -34,15 +42,40 @@ class Routes:
         grips = geometry.transform(self._arms.wrists(motors[:, :6]), GRIP_POINT)
         return bool(np.linalg.norm(grips[0] - grips[1]) < self._pilot.item.longest_dimension + 4 * _APART_M)
 
-    def home(self, motors: np.ndarray) -> list[Route]:
-        return [self._through([motors, join(self._arms.home, self._pilot.plan.hands[0])])]
+    def home(self, motors: np.ndarray, seen: np.ndarray | None) -> list[Route]:
+        """Over the object, if it is seen and in the way."""
+        home = self._arms.wrists(self._arms.home)
+        direct = [self._through([motors, join(self._arms.home, self._pilot.plan.hands[0])])]
+        if seen is None:
+            return direct
+        return self._clearest(lambda up, down: self._over(motors, up, home, down) if up + down else direct, seen)[0]
 
     def approach(self, motors: np.ndarray, start: np.ndarray) -> list[Route]:
-        """To above the plan's first pose, then straight down."""
-        first = self._pilot.planned(start, np.array(0.0))
-        over = _shifted(first, [0, 0, ABOVE_M])
+        """To above the plan's first pose, high enough to pass the object, then straight down."""
+        first, state = self._pilot.planned(start, np.array(0.0)), placed(start, self._pilot.item.rest)
+        legs, gap = self._clearest(lambda up, down: self._over(motors, up, first, ABOVE_M + down), state)
+        if gap < -GRAZE_M:
+            raise AbortedError("the hands cannot get to their start without striking the object. Raise arm.home_deg")
+        return legs
+
+    def _over(self, motors: np.ndarray, up: float, wrists: np.ndarray, down: float) -> list[Route]:
+        here, over = self._arms.wrists(motors[:, :6]), _shifted(wrists, [0, 0, down])
+        legs = self._straight(motors, [here, _shifted(here, [0, 0, up])]) if up else []
+        risen = legs[-1].at(legs[-1].duration) if legs else motors
         above = join(self._arms.reach(over), self._pilot.plan.hands[0])
-        return [self._through([motors, above]), *self._straight(above, [over, first])]
+        return [*legs, self._through([risen, above]), *(self._straight(above, [over, wrists]) if down else [])]
+
+    def _clearest(self, route: Callable[[float, float], list[Route]], state: np.ndarray) -> tuple[list[Route], float]:
+        """The lowest that keeps half the room that its ends have, or else the roomiest. And its least gap."""
+        parts, tried = self._pilot.item.part_poses(state), []
+        for rises in _RISES_M:
+            legs = route(*rises)
+            times = np.linspace(0, 1, _LOOKS_A_LEG)
+            gaps = [self._nearness.gap(leg.at(share * leg.duration), parts) for leg in legs for share in times]
+            tried.append((legs, min(gaps)))
+            if min(gaps) >= min(gaps[0], gaps[-1]) / 2 - GRAZE_M / 4:
+                break
+        return max(tried, key=lambda each: each[1])
 
     def lower(self, motors: np.ndarray, seen: np.ndarray, start: np.ndarray) -> list[Route]:
         """Both wrists move rigidly with the held object: level and over its start pose, then down."""

@@ -120,7 +120,7 @@ class Guide:
     def _route(self, move: Move) -> list[Route]:
         motors, seen = self._session.motors, self._session.seen
         if move == "home":
-            return self._routes.home(motors)
+            return self._routes.home(motors, seen)
         if move != "lower":
             return self._routes.release(motors)
         if seen is None:

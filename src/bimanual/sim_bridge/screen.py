@@ -1,6 +1,5 @@
 """Rules out paths without simulating them: out of reach, too fast, blocked, or through the object."""
 
-import mujoco
 import numpy as np
 
 from bimanual import geometry
@@ -8,12 +7,10 @@ from bimanual.arrays import join
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms, regularity
-from bimanual.cell.model import joint_columns
-from bimanual.cell.robots import MOTORS_TO_JOINTS
+from bimanual.control.nearness import GRAZE_M, Nearness
 from bimanual.control.routes import ABOVE_M
 from bimanual.policies.motion import Limits
 from bimanual.policies.plan import Plan
-from bimanual.sim_bridge.scene import PARTS, build_scene
 from bimanual.tasks import metric
 from bimanual.tasks.objects import HingedObject
 
@@ -21,7 +18,6 @@ _SPARE_M = 0.01
 """Kept from obstacles on top of the collision guard's clearance, so that feedback has room."""
 _MIN_REGULARITY, _SPEED_SHARE = 0.3, 0.7
 _NEARBY_ITERATIONS = 7
-GRAZE_M = 0.004
 _RIM = geometry.from_planar(
     np.array([(x, y, yaw) for x, y in ((0, 1), (0, -1), (1, 0), (-1, 0)) for yaw in (-0.9, 0, 0.9)])
     * [metric.RESET_RADIUS_M, metric.RESET_RADIUS_M, metric.RESET_YAW_RAD]
@@ -34,17 +30,12 @@ class Screen:
     def __init__(self, cell: Cell, item: HingedObject, limits: Limits) -> None:
         self.arms, self._speeds = Arms(cell), _SPEED_SHARE * limits.speed[:6]
         self._roomy, self._guard = CollisionModel(cell, cell.safety.clearance_m + _SPARE_M), CollisionModel(cell)
-        self._model = model = build_scene(cell, item, 1.0)
-        held = np.isin(model.geom_bodyid, [model.body(part).id for part in PARTS])
-        solid = model.geom_contype != 0
-        # Only the robots against the object.
-        model.geom_contype[:], model.geom_conaffinity[:] = held & solid, ~held & (model.geom_bodyid > 0)
-        self._data, self._columns = mujoco.MjData(model), joint_columns(model)
+        self._item, self._nearness = item, Nearness(cell, item)
 
     def in_object(self, wrists: np.ndarray, hands: np.ndarray, states: np.ndarray, enough: np.ndarray) -> np.ndarray:
         """For each path, whether in some frame the robots are deeper in the object, at `states`, than `enough`."""
-        motors = join(self._angles(wrists, wrists[:, :1]), hands)
-        return np.array([any(map(float.__gt__, map(self._depth, path, states), enough)) for path in motors], dtype=bool)
+        motors, parts = join(self._angles(wrists, wrists[:, :1]), hands), self._item.part_poses(states)
+        return np.array([any(map(float.__gt__, map(self._depth, path, parts), enough)) for path in motors], dtype=bool)
 
     def faults(self, wrists: np.ndarray, hands: np.ndarray, times: np.ndarray) -> list[tuple[int, str] | None]:
         """For each path, the first frame that the arms cannot take with room to spare, and why."""
@@ -79,7 +70,7 @@ class Screen:
         placed = geometry.compose(metric.EXTREME_STARTS[:, None, None], wrists)
         motors = join(self._angles(placed, placed[:, :1]), np.stack([hands] * len(placed)))
         stops = sum(bool(self._guard.nearest(frame)[1]) for path in motors for frame in path)
-        return stops, sum(map(self._depth, motors[0], states))
+        return stops, sum(map(self._depth, motors[0], self._item.part_poses(states)))
 
     def first_stop(self, wrists: np.ndarray, hands: np.ndarray, starts: int | None = None) -> tuple[int, str] | None:
         """A frame of one path at which the collision guard would stop the robots, and who would be too near."""
@@ -100,12 +91,8 @@ class Screen:
         touches = self.in_object(descent[None], plan.hands[None, first], plan.goal[first], 0 * heights + GRAZE_M)[0]
         return "the hands would strike the object on the way down to their start" * bool(touches)
 
-    def _depth(self, motors: np.ndarray, state: np.ndarray) -> float:
-        data = self._data
-        data.qpos[self._columns], data.qpos[-len(state) :] = motors @ MOTORS_TO_JOINTS, state
-        mujoco.mj_kinematics(self._model, data)
-        mujoco.mj_collision(self._model, data)
-        return float(-data.contact.dist.min(initial=0.0))
+    def _depth(self, motors: np.ndarray, parts: np.ndarray) -> float:
+        return -self._nearness.gap(motors, parts)
 
     def _missed(self, angles: np.ndarray, wrists: np.ndarray) -> np.ndarray:
         return np.linalg.norm(self.arms.wrists(angles)[..., :3] - wrists[..., :3], axis=-1).max(-1) > 1e-3

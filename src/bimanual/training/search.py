@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from bimanual.arrays import join
+from bimanual.control.nearness import GRAZE_M
 from bimanual.control.routes import ABOVE_M
 from bimanual.files import FailureError, replacing
 from bimanual.policies.course import Category, Course
-from bimanual.sim_bridge.screen import GRAZE_M, Screen
+from bimanual.sim_bridge.screen import Screen
 from bimanual.tasks import metric
 from bimanual.tasks.stages import lacks_a_start, stages
 from bimanual.training.assembly import Solution

@@ -1,0 +1,39 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bimanual import geometry
+from bimanual.arrays import join
+from bimanual.control.nearness import Nearness
+from bimanual.control.routes import Routes
+from bimanual.files import AbortedError
+from bimanual.policies.bundle import load_bundle
+from bimanual.tasks.metric import placed
+from bimanual.tasks.task import builtin_tasks
+
+
+def least_gap(cell, item, legs, state):
+    nearness, parts = Nearness(cell, item, 0.05), item.part_poses(state)
+    return min(nearness.gap(leg.at(share * leg.duration), parts) for leg in legs for share in np.linspace(0, 1, 50))
+
+
+@pytest.mark.parametrize("name", builtin_tasks())
+def test_the_hands_do_not_touch_the_object_on_the_way_to_their_start_or_back_home(cell, name):
+    pilot = load_bundle(name).pilot(cell)
+    routes, home = Routes(cell, pilot), join(pilot.arms.home, pilot.plan.hands[0])
+    for start in geometry.from_planar(np.array([[0, 0, 0], [-0.03, 0, 0.5], [-0.03, 0, -0.5], [0, 0.03, 0.3]])):
+        legs, state = routes.approach(home, start), placed(start, pilot.item.rest)
+        there = legs[-1].at(legs[-1].duration)
+        assert np.allclose(
+            pilot.arms.wrists(there[:, :6])[:, :3], pilot.planned(start, np.array(0.0))[:, :3], atol=1e-3
+        )
+        back = routes.home(there, state)
+        assert routes.at_home(back[-1].at(back[-1].duration))
+        assert least_gap(cell, pilot.item, legs + back, state) > 0
+
+
+def test_a_start_that_cannot_be_reached_without_striking_the_object_is_refused(cell, pilot):
+    buried = replace(pilot, item=load_bundle("microwave").task.item)
+    with pytest.raises(AbortedError, match="striking the object"):
+        Routes(cell, buried).approach(join(pilot.arms.home, pilot.plan.hands[0]), geometry.IDENTITY)
