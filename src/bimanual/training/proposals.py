@@ -12,12 +12,11 @@ from bimanual import geometry
 from bimanual.arrays import join, norm
 from bimanual.cell.config import Cell
 from bimanual.sim_bridge.scene import build_scene
-from bimanual.tasks import metric
 from bimanual.tasks.objects import HingedObject
 from bimanual.tasks.stages import BOTTOM, TOP, Stage
 from bimanual.tasks.task import Task
 from bimanual.training import holds
-from bimanual.training.holds import FOLLOW, MIRRORS, NORMAL, PART, PRESS, ROLL, SLIP, SPOT, STYLE
+from bimanual.training.holds import MIRRORS, NORMAL, PART, PRESS, ROLL, SLIP, SPOT, STYLE
 
 _SAMPLES, _SPOTS_A_FACE = 30_000, 150
 _FINGER_M = 0.02
@@ -58,9 +57,6 @@ class Proposer:
         self._steadying = [_odds(_by_face((spots[:, 6] == BOTTOM) * 1.0 * side, faces)) for side in near]
         kinds = [False] * stage.carries + [True] * stage.swings
         self._kinds = [_odds_for(item, states, moves, spots, faces, near, swings) for swings in kinds]
-        turn = norm(geometry.turn(states[0, 3:7], states[:, 3:7])).max()
-        self._least_follow = 1 - metric.tolerances(item)[1] / (turn + 1e-9)
-        """A carried object turns with the hands, so they may lag its goal by no more than the tolerance."""
         self._human = None
         if task.wrists is not None:
             wrists = task.wrists[np.abs(task.times - stage.start - _SETTLED_S).argmin()]
@@ -84,7 +80,6 @@ class Proposer:
         table[..., STYLE] = rng.uniform(*self._bounds, (count, 2, len(holds.RANGES)))
         table[..., PRESS] = rng.uniform(0.003 if kind.swings else 0.012, holds.HIGH[PRESS], (count, 2))
         table[..., SLIP] *= rng.uniform(size=(count, 2)) < 0.4
-        table[..., FOLLOW] = table[..., FOLLOW].clip(0.0 if kind.swings else self._least_follow)
         mover = rng.integers(2, size=count)
         for side, spots in enumerate(self._spots):
             picks = (rng.choice(len(spots), count, p=odds[side]) for odds in (kind.moving, self._steadying))
