@@ -88,7 +88,7 @@ def _paper(folder: Path, seconds: float, team: Team, simulator: Simulator) -> di
     return curve
 
 
-def mpc(folder: Path, trials: int = 20) -> Figures:
+def mpc(folder: Path, trials: int = 10) -> Figures:
     problem = Problem(load_cell(), load_task("box"), TrainingSettings())
     pilot = _pilot(problem, _unsearched(problem)[1])
     theirs, ours = (

@@ -51,7 +51,7 @@ def tasks(folder: Path) -> Figures:
     """Each shipped policy. The environment variable TASKS picks some by name."""
     names = os.environ.get("TASKS", "").split() or sorted(path.name for path in SHIPPED.iterdir())
     return {
-        name: {"batched": scored(name), "graph": evaluate(folder / name, "--policy", name, trials=5)} for name in names
+        name: {"batched": scored(name), "graph": evaluate(folder / name, "--policy", name, trials=3)} for name in names
     }
 
 
