@@ -23,9 +23,9 @@ from bimanual.training.teacher import Teacher
 from tests.rig.harness import Command, bimanual, bimanual_json, wait_for
 from tests.tasks.test_task import task_from
 
-KEYPOSES = "keyposes: [{t: 0.6}, {t: 1.6, position: [0, 0, 0.1]}, {t: 2}]\n"
+KEYPOSES = "keyposes: [{t: 1}, {t: 2, position: [0, 0, 0.1]}, {t: 2.5}]\n"
 SETTINGS = """
-search: {candidates: 20, copies: 2, proposal_rounds: 4, rounds: 6, attempts: 1}
+search: {candidates: 20, copies: 2, proposal_rounds: 4, rounds: 10}
 augmentation: {goals: 4, planner_updates: 100}
 teacher: {steps: 8000, worlds: 32, validations: 2}
 student: {rounds: 3, steps_per_round: 2000, updates_per_round: 300}
@@ -34,7 +34,7 @@ validation_trials: 4
 
 
 def test_a_killed_run_of_two_objects_resumes_on_two_processes_to_one_policy_that_lifts_both(tmp_path):
-    (tmp_path / "lift.yaml").write_text(f"object: mixer\n{KEYPOSES}")
+    (tmp_path / "lift.yaml").write_text(f"object: box\n{KEYPOSES}")
     (tmp_path / "bottle.yaml").write_text(f"object: ketchup\n{KEYPOSES}")
     (tmp_path / "small.yaml").write_text(SETTINGS)
     out, tasks = tmp_path / "my bundle", (tmp_path / "lift.yaml", tmp_path / "bottle.yaml")
@@ -56,12 +56,12 @@ def test_a_killed_run_of_two_objects_resumes_on_two_processes_to_one_policy_that
     assert expected <= set(scalars)
     assert load_bundle(out).manifest.training["processes"] == 2
     assert {path.suffix for path in out.glob("*.*")} == {".json", ".onnx", ".npz", ".yaml", ".urdf"}
+    again = bimanual(*arguments)
+    assert again.returncode == 2 and "not empty" in again.stderr
     for task in tasks:
         task.unlink()
         report = bimanual_json("score", out, "--task", task.stem, "--trials", 8)
         assert report["task"] == task.stem and report["completion_rate"] > report["idle_completion_rate"] + 0.1
-    again = bimanual(*arguments)
-    assert again.returncode == 2 and "not empty" in again.stderr
 
 
 def test_the_paper_preset_is_table_7_and_learns(cell, task, drills, tmp_path):
