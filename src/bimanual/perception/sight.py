@@ -96,13 +96,16 @@ def evidence(counts: np.ndarray) -> float:
     return float(min(1.0, counts[AGREE] / max(_ENOUGH_SHARE * counts[OPEN], _ENOUGH_PIXELS)))
 
 
-def soundness(counts: np.ndarray) -> float:
+def unrefuted(counts: np.ndarray) -> float:
     """From 1 down to 0 as the image refutes the mesh: it shows what lies behind, or a surface with no outline."""
     against = counts[THROUGH] + _OUTLINE_PIXELS * counts[MISSED]
-    by_pixels = 1 - 3 * against / (counts[AGREE] + against + _ENOUGH_PIXELS / 3)
-    # A large face agrees with any wall in all but its outline.
+    return float(max(0.0, 1 - 3 * against / (counts[AGREE] + against + _ENOUGH_PIXELS / 3)))
+
+
+def soundness(counts: np.ndarray) -> float:
+    """Stricter, for fits that a search may have put anywhere: a large face agrees with any wall but for its outline."""
     by_outline = 1.6 - 3 * counts[MISSED] / (counts[FOUND] + counts[MISSED] + _FEW_PIXELS)
-    return float(max(0.0, min(by_pixels, by_outline)))
+    return float(max(0.0, min(unrefuted(counts), by_outline)))
 
 
 def score(counts: np.ndarray, view: View) -> float:

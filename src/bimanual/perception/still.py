@@ -14,7 +14,7 @@ from bimanual.perception import alignment, uncertainty
 from bimanual.perception.alignment import Placed, View
 from bimanual.perception.camera import Intrinsics
 from bimanual.perception.model import Model
-from bimanual.perception.sight import Sight, judged
+from bimanual.perception.sight import Sight, evidence, judged, unrefuted
 from bimanual.tasks.meshes import read_mesh
 from bimanual.tasks.object_file import MAX_SIZE_M, MIN_SIZE_M
 from bimanual.tasks.solids import Mesh
@@ -116,12 +116,14 @@ class Still:
         best = max(found, key=lambda each: each.score)
         view = self._sight.view(depth, camera, best.placed, _MARGIN_M, sparse=0.5)
         for _ in range(_POLISHES):
-            best = judged(alignment.refine(model, view, best.placed), view)
+            match = alignment.refine(model, view, best.placed)
+            best = judged(match, view)
         gaps = self._gaps(view, best.placed)
         gaps = np.abs(gaps[np.isfinite(gaps)])
         return Located(
             camera_from_object=(best.placed.poses[0] @ np.linalg.inv(self._middle)).tolist(),
-            confidence=best.confidence,
+            # Nothing here is masked, so an object that stands flush on something has lost much of its outline.
+            confidence=evidence(match.counts[0]) * unrefuted(match.counts[0]),
             unseen=[
                 axis for axis in uncertainty.unseen(uncertainty.covariance_of(best.information)) if axis != "hinge"
             ],
