@@ -1,6 +1,7 @@
 """Reading users' files into checked values, and writing files so that a kill never leaves half of one."""
 
 import difflib
+import hashlib
 import json
 import reprlib
 from collections.abc import Iterable, Iterator
@@ -146,3 +147,8 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot make this folder: {error.strerror}. Choose another.") from None
+
+
+def digest_of(*contents: bytes) -> str:
+    """A short name for these bytes."""
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]

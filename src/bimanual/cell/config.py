@@ -1,6 +1,5 @@
 """The cell file: where the robots, the table and the cameras are, and how to reach their drivers."""
 
-import hashlib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,7 +11,7 @@ from bimanual.cell.cameras import Camera, Femto
 from bimanual.cell.estimator import Estimator
 from bimanual.cell.fields import Metres, Name, Placement, Prefix, Topic
 from bimanual.cell.robots import ARM, SIDES, Vector
-from bimanual.files import Settings, read_yaml, suggest, versions_up_to
+from bimanual.files import Settings, digest_of, read_yaml, suggest, versions_up_to
 
 CELL_VERSION = 1
 SIMULATED_CELL = Path(__file__).with_name("simulated.yaml")
@@ -222,7 +221,7 @@ class Cell(Settings):
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+        return digest_of(self.model_dump_json().encode())
 
     @property
     def home(self) -> np.ndarray:

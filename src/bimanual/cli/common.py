@@ -20,11 +20,8 @@ def loaded(cell: Path | None, policy: str, task: str | None) -> tuple[Cell, Bund
         from bimanual.tasks.checks import find_faults
 
         faults = [str(fault) for fault in find_faults(config, bundle.task) if fault.kind != "too fast"]
-        if (
-            why := faults[0]
-            if faults
-            else Screen(config, bundle.task.item, bundle.control.limits).objection(bundle.plan)
-        ):
+        screen = Screen(config, bundle.task.item, bundle.control.limits)
+        if why := faults[0] if faults else screen.objection(bundle.plan):
             raise InputError(f"This policy cannot follow {task}: {why.rstrip('.')}.")
     return config, bundle
 
@@ -47,3 +44,8 @@ def check_numbers(trials: int = 1, seed: int = 0) -> None:
         raise InputError(f"--trials is {trials}. Give a number from 1 to {MAX_TRIALS}.")
     if not 0 <= seed < 2**63:
         raise InputError(f"--seed is {seed}. Give a whole number from 0.")
+
+
+def check_inject(inject: str | None, cell: Path | None) -> None:
+    if inject and not load_cell(cell).simulated:
+        raise InputError(f"--inject is for simulated cells, and {cell} describes a real one. Leave it out.")

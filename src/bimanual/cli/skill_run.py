@@ -5,8 +5,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from bimanual.cell.config import load_cell
-from bimanual.cli.common import check_numbers
+from bimanual.cli.common import check_inject, check_numbers
 from bimanual.cli.terminal import Person, print_report, say
 from bimanual.control.messages import Fault
 from bimanual.evaluation.guide import Guide
@@ -14,7 +13,7 @@ from bimanual.evaluation.protocol import Unattended, conduct
 from bimanual.evaluation.recital import Recital
 from bimanual.evaluation.results import Report, Trial
 from bimanual.evaluation.session import Session
-from bimanual.files import FailureError, InputError
+from bimanual.files import FailureError
 from bimanual.policies.skills.chain import chain
 from bimanual.policies.skills.library import load_skills
 from bimanual.policies.skills.skill import tolerances
@@ -26,8 +25,7 @@ def run(
     instructions: list[str], skills: str, trials: int, seed: int, inject: Fault | None, path: Path | None, as_json: bool
 ) -> None:
     check_numbers(trials, seed)
-    if inject and not load_cell(path).simulated:
-        raise InputError(f"--inject is for simulated cells, and {path} describes a real one. Leave it out.")
+    check_inject(inject, path)
     stored = load_skills(skills)
     links = chain(stored.library, stored.bundle.task.item, instructions)
     from bimanual.cli.trials import Request, connect  # ROS comes in only for instructions that make sense

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from bimanual.cell.config import Cell, load_cell
-from bimanual.cli.common import check_numbers, checked, graph_options
+from bimanual.cli.common import check_inject, check_numbers, checked, graph_options
 from bimanual.cli.terminal import Person, print_report, say
 from bimanual.control.messages import Fault
 from bimanual.evaluation.guide import Guide
@@ -50,8 +50,7 @@ def run_trials(request: Request, as_json: bool) -> None:
     out = request.out or Path("runs") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
     if not folder:
         RunFolder.check_free(out)
-    if request.inject and not load_cell(request.cell).simulated:
-        raise InputError(f"--inject is for simulated cells, and {request.cell} describes a real one. Leave it out.")
+    check_inject(request.inject, request.cell)
     ending = None
     with ExitStack() as stack:
         cell, bundle, link, dry_run = connect(request, stack)

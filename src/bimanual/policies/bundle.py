@@ -1,6 +1,5 @@
 """A policy bundle: a folder with the student and the planner, its tasks, a plan and a manifest. It holds no pickles."""
 
-import hashlib
 import io
 import zipfile
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from pydantic import Field, field_validator
 from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
-from bimanual.files import InputError, Settings, read_bytes, read_json, suggest, versions_up_to, write_text
+from bimanual.files import InputError, Settings, digest_of, read_bytes, read_json, suggest, versions_up_to, write_text
 from bimanual.policies.action import Control
 from bimanual.policies.course import Category, lay
 from bimanual.policies.observation import LAYOUT, SIZE
@@ -124,7 +123,7 @@ class Bundle:
         task = load_task(path)
         plan = self.planner().plan(lay(task, self.manifest.categories))
         return replace(
-            self, task=task, plan=plan, digest=_digest(self.digest.encode(), *task.files.values()), task_file=path
+            self, task=task, plan=plan, digest=digest_of(self.digest.encode(), *task.files.values()), task_file=path
         )
 
     @contextmanager
@@ -140,10 +139,6 @@ class Bundle:
                 f"{self.folder / name}: {answer} is {gap:.3f} from {expected}, so the two do not belong together. "
                 + _RETRAIN
             )
-
-
-def _digest(*contents: bytes) -> str:
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
 
 
 def load_bundle(policy: str | Path, goal: str | Path | None = None) -> Bundle:
@@ -163,7 +158,7 @@ def load_bundle(policy: str | Path, goal: str | Path | None = None) -> Bundle:
     names = MANIFEST, NETWORK, PLANNER, PLAN, TASK, *task.item.files, *[TRAJECTORY] * task.dense
     files = {name: read_bytes(folder / name, _MAX_FILE_BYTES) for name in names}
     plan = read_plan(folder / PLAN, task, manifest.control)
-    bundle = Bundle(folder, manifest, task, plan, files, _digest(*files.values()))
+    bundle = Bundle(folder, manifest, task, plan, files, digest_of(*files.values()))
     return bundle.following(goal) if goal else bundle
 
 

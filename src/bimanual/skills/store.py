@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bimanual.files import InputError, make_folder, write_text
+from bimanual.files import InputError, digest_of, make_folder, write_text
 from bimanual.policies.bundle import SHIPPED as SHIPPED_POLICIES
 from bimanual.policies.bundle import Bundle, load_bundle
 from bimanual.policies.skills import library as files
-from bimanual.policies.skills.library import BaseFile, Library, PackFile, Stored, digest
+from bimanual.policies.skills.library import BaseFile, Library, PackFile, Stored
 from bimanual.policies.skills.skill import Skill
 
 
@@ -33,7 +33,7 @@ def save_base(folder: Path, library: Library, network: bytes, bundle: Bundle, **
     if policy == files.POLICY:
         copy_policy(bundle, folder)
     (folder / files.NETWORK).write_bytes(network)
-    both = digest(network, _save(folder / files.WEIGHTS, library.weights))
+    both = digest_of(network, _save(folder / files.WEIGHTS, library.weights))
     base = BaseFile(policy=policy, control=bundle.control, digest=both, skills=library.skills, **fields)
     write_text(folder / files.BASE, base.model_dump_json(indent=1))
 
@@ -47,7 +47,7 @@ def add_to_pack(folder: Path, stored: Stored, skill: Skill, text: np.ndarray, co
         base=files.SHIPPED_NAME if stored.base_folder == files.SHIPPED else path,
         base_digest=stored.base.digest,
         skills=(*skills, skill),
-        digests=(*digests, digest(content)),
+        digests=(*digests, digest_of(content)),
     )
     write_text(folder / files.PACK, pack.model_dump_json(indent=1))
 

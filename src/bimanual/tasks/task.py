@@ -1,6 +1,5 @@
 """The task file: an object, and the keyposes or the dense trajectory that it should follow."""
 
-import hashlib
 import io
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +13,7 @@ from ruamel.yaml import YAML
 from bimanual import geometry
 from bimanual.cell.config import Metres
 from bimanual.cell.robots import Vector
-from bimanual.files import InputError, Settings, make_folder, read_yaml, suggest, versions_up_to
+from bimanual.files import InputError, Settings, digest_of, make_folder, read_yaml, suggest, versions_up_to
 from bimanual.tasks.object_file import load_object
 from bimanual.tasks.objects import URDF, HingedObject
 from bimanual.tasks.trajectory import MAX_DURATION_S, MAX_TRAVEL_M, MIN_DURATION_S, Trajectory, Up, read_trajectory
@@ -94,7 +93,7 @@ class Task:
     @property
     def digest(self) -> str:
         """Of the object, its meshes and the motion, whatever their files were called."""
-        return hashlib.sha256(b"".join(self.files.values())).hexdigest()[:16]
+        return digest_of(*self.files.values())
 
     @property
     def duration(self) -> float:

@@ -1,6 +1,5 @@
 """Finds a hold for each stage in physics: many guesses, then an evolution of the best on randomised copies."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 from bimanual.arrays import join
 from bimanual.control.nearness import GRAZE_M
 from bimanual.control.routes import ABOVE_M
-from bimanual.files import FailureError, replacing
+from bimanual.files import FailureError, digest_of, replacing
 from bimanual.policies.course import Category, Course
 from bimanual.sim_bridge.screen import Screen
 from bimanual.tasks import metric
@@ -77,7 +76,7 @@ def _key(problem: Problem, slot: Slot) -> str:
     """Of all that a hold depends on."""
     goal = problem.task.goal_at(np.linspace(slot.stage.start, slot.stage.end, 100)).round(6) + 0.0
     facts = slot.stage, slot.before, problem.seed, problem.cell.sides, problem.cell.obstacles, problem.settings.search
-    return hashlib.sha256(b"".join([repr(facts).encode(), goal.tobytes(), problem.task.item.urdf])).hexdigest()[:16]
+    return digest_of(repr(facts).encode(), goal.tobytes(), problem.task.item.urdf)
 
 
 def _keep(path: Path, hold: np.ndarray) -> None:

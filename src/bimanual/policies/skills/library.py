@@ -1,7 +1,6 @@
 """Skills on disk: a base, which holds the network, or a pack of taught skills that is tied to one. No pickles."""
 
 import difflib
-import hashlib
 import io
 import zipfile
 from collections.abc import Callable
@@ -13,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from bimanual.arrays import flatten, join
-from bimanual.files import InputError, Settings, read_bytes, read_json, versions_up_to
+from bimanual.files import InputError, Settings, digest_of, read_bytes, read_json, versions_up_to
 from bimanual.policies.action import Control
 from bimanual.policies.bundle import Bundle, load_bundle, onnx_session
 from bimanual.policies.skills.features import COMPONENT, LAYERS, prompts
@@ -99,11 +98,7 @@ class Stored:
     @property
     def digest(self) -> str:
         """So that two machines can tell whether they have the same."""
-        return digest(*(each.model_dump_json().encode() for each in (self.base, self.pack) if each))
-
-
-def digest(*contents: bytes) -> str:
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+        return digest_of(*(each.model_dump_json().encode() for each in (self.base, self.pack) if each))
 
 
 def skill_file(pack: Path, index: int) -> Path:
@@ -152,6 +147,6 @@ def load_skills(name: str | Path = SHIPPED_NAME) -> Stored:
 def _verified(expected: str, *paths: Path) -> bytes:
     """The first file."""
     contents = [read_bytes(path, _MAX_BYTES) for path in paths]
-    if digest(*contents) != expected:
+    if digest_of(*contents) != expected:
         raise InputError(f"{' or '.join(map(str, paths))} has changed since it was learnt. Restore it.")
     return contents[0]
