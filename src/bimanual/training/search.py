@@ -75,8 +75,9 @@ def search(problem: Problem, folder: Path) -> tuple[Solution, Category]:
 def _key(problem: Problem, slot: Slot) -> str:
     """Of all that a hold depends on."""
     goal = problem.task.goal_at(np.linspace(slot.stage.start, slot.stage.end, 100)).round(6) + 0.0
-    facts = slot.stage, slot.before, problem.seed, problem.cell.sides, problem.cell.obstacles, problem.settings.search
-    return digest_of(repr(facts).encode(), goal.tobytes(), problem.task.item.urdf)
+    cell, settings = problem.cell, problem.settings
+    facts = slot.stage, slot.before, problem.seed, cell.sides, cell.obstacles, settings.search, settings.control
+    return digest_of(repr(facts).encode(), goal.tobytes(), *problem.task.item.files.values())
 
 
 def _keep(path: Path, hold: np.ndarray) -> None:
