@@ -37,7 +37,7 @@ def recordings(folder: Path) -> Figures:
     times.append(time.process_time())
     ours = solve_rig(capture)
     times.append(time.process_time())
-    capture.views = [view for view in capture.views if len(view) > 1]
+    capture = capture.model_copy(update={"views": [view for view in capture.views if len(view) > 1]})
     Adjustment(capture).solve(published, capture.locate())
     times.append(time.process_time())
     general_px = _general_solver(capture, published)

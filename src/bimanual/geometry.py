@@ -90,12 +90,11 @@ def from_rpy(rpy: Array) -> Array:
 
 
 def to_rpy(wxyz: np.ndarray) -> np.ndarray:
-    """The inverse of `from_rpy` for one rotation. Roll is solved last, so that it is exact at a pitch of 90 degrees."""
-    matrix = to_matrix(wxyz)
-    yaw = np.arctan2(matrix[1, 0], matrix[0, 0])
-    pitch = np.arctan2(-matrix[2, 0], np.hypot(matrix[0, 0], matrix[1, 0]))
-    roll = to_rotvec(multiply(conjugate(from_rpy(np.array([0.0, pitch, yaw]))), wxyz))[0]
-    return np.array([roll, pitch, yaw])
+    """The inverse of `from_rpy`. Roll is solved last, so that it is exact at a pitch of 90 degrees."""
+    x, y, z = np.moveaxis(to_matrix(wxyz)[..., 0], -1, 0)
+    rpy = np.stack([np.zeros_like(x), np.arctan2(-z, np.hypot(x, y)), np.arctan2(y, x)], axis=-1)
+    rpy[..., 0] = to_rotvec(multiply(conjugate(from_rpy(rpy)), wxyz))[..., 0]
+    return rpy
 
 
 def pose_of(position: object, rpy: object = (0.0, 0.0, 0.0)) -> np.ndarray:

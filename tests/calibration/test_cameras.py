@@ -142,8 +142,10 @@ def test_a_mistake_in_the_capture_is_named(cell, mistake, origin_mm, message):
         (lambda view, step: view.update(back_left=view["front_left"]), "show the same images"),
         (lambda view, step: view.clear() if step == 0 else None, "must begin with the board lying still"),
         (
-            lambda view, step: setattr(
-                view["back_left"], "pixels", (np.add(view["back_left"].pixels, 30 * (step > 25))).tolist()
+            lambda view, step: view.update(
+                back_left=Corners(
+                    ids=list(range(24)), pixels=np.add(view["back_left"].pixels, 30 * (step > 25)).tolist()
+                )
             ),
             "residuals are back_left",
         ),

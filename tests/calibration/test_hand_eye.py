@@ -13,23 +13,13 @@ from bimanual.calibration.world import LINK_FROM_OPTICAL
 from bimanual.cell.urdf import BASE_LINK_FROM_BASE
 from bimanual.files import InputError
 from bimanual.geometry import compose, invert
+from tests.calibration.reference import easy_samples, sampled_pairs, transform
 from tests.rig.harness import bimanual_json
-
-MOUNT = geometry.pose_of((0.02, 0.05, 0.15), (0.3, -0.2, 1.0))
 
 
 @pytest.fixture(scope="module")
 def camera(cell):
     return compose(invert(cell.right.arm.base.pose), cell.cameras["front_right"].pose)
-
-
-def sampled(camera, tilt=0.5):
-    rng = np.random.default_rng(0)
-    targets = geometry.pose_of(
-        rng.uniform(-0.2, 0.2, (20, 3)) + np.array([0, 0, 0.9]), rng.uniform(-1, 1, (20, 3)) * [tilt, tilt, 1]
-    )
-    noise = geometry.pose_of(rng.normal(0, 0.001, (20, 3)), rng.normal(0, 0.004, (20, 3)))
-    return np.stack([compose(compose(camera, targets), invert(MOUNT)), compose(targets, noise)], axis=1)
 
 
 def scaled(poses, factor):
@@ -38,13 +28,6 @@ def scaled(poses, factor):
 
 def rolled(poses, shift):
     return np.concatenate([poses[..., :3], np.roll(poses[..., 3:], shift, axis=-1)], axis=-1)
-
-
-def transform(pose):
-    return {
-        "translation": dict(zip("xyz", pose[:3].tolist(), strict=True)),
-        "rotation": dict(zip("wxyz", pose[3:].tolist(), strict=True)),
-    }
 
 
 def easy_handeye(path, content, **parameters):
@@ -84,7 +67,7 @@ def test_each_usual_mistake_is_named(request, camera, message, real):
     pairs = (
         read_poses(request.getfixturevalue("reference_data") / "hand_eye/pose_samples.json").pairs
         if real
-        else sampled(camera)
+        else sampled_pairs(camera)
     )
     with pytest.raises(InputError, match=message):
         solve_hand_eye(np.stack(MISTAKES[message](*pairs.swapaxes(0, 1)), axis=1))
@@ -92,11 +75,11 @@ def test_each_usual_mistake_is_named(request, camera, message, real):
 
 def test_turns_about_one_axis_are_refused(camera):
     with pytest.raises(InputError, match="Too little rotation"):
-        solve_hand_eye(sampled(camera, tilt=0.03))
+        solve_hand_eye(sampled_pairs(camera, tilt=0.03))
 
 
 def test_a_few_strays_are_left_out_and_named(camera):
-    pairs = sampled(camera)
+    pairs = sampled_pairs(camera)
     pairs[[3, 11], 1] = compose(
         pairs[[3, 11], 1], geometry.pose_of([(0, 0, 0), (0.05, 0, 0)], [(1.0, 0, 0), (0, 0, 0)])
     )
@@ -105,7 +88,7 @@ def test_a_few_strays_are_left_out_and_named(camera):
 
 
 def test_easy_handeye2s_samples_and_results_are_read(cell, camera, tmp_path):
-    samples = [{"robot": transform(invert(arm)), "tracking": transform(seen)} for arm, seen in sampled(camera)]
+    samples = easy_samples(sampled_pairs(camera))
     poses = easy_handeye(tmp_path / "a.samples", {"samples": samples}, calibration_type="")
     assert gaps(outcomes.hand_eye(poses)[0], camera)[0] < 0.003
     result = {"transform": transform(compose(BASE_LINK_FROM_BASE, camera))}
@@ -141,7 +124,9 @@ def test_a_result_that_contradicts_the_cell_is_refused(cell, camera, mistake, me
 
 
 def test_transposed_matrices_and_an_empty_list_are_refused(camera, tmp_path):
-    (tmp_path / "pairs.json").write_text(json.dumps(geometry.to_homogeneous(sampled(camera)).swapaxes(2, 3).tolist()))
+    (tmp_path / "pairs.json").write_text(
+        json.dumps(geometry.to_homogeneous(sampled_pairs(camera)).swapaxes(2, 3).tolist())
+    )
     with pytest.raises(InputError, match=r"\[0\]\[0\]: its last row"):
         read_poses(tmp_path / "pairs.json")
     (tmp_path / "pairs.json").write_text("[]")

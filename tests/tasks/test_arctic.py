@@ -1,64 +1,27 @@
-"""On a generated clip in ARCTIC's layout. Its expected values come from SciPy's rotations, not from ours."""
+import json
 
 import numpy as np
 import pytest
-import trimesh
 from numpy.testing import assert_allclose
-from scipy.spatial.transform import Rotation
 
 from bimanual import geometry
+from bimanual.cli.task import import_arctic
 from bimanual.files import InputError
 from bimanual.tasks.arctic import import_clip
 from bimanual.tasks.checks import find_faults
 from bimanual.tasks.task import load_task
-from tests.rig.harness import bimanual_json
-
-SEQUENCE, FRAMES = "s01/box_use_01", np.arange(150)
-LIFT, YAW, HINGE = (np.interp(FRAMES, [at, at + 30], [0, by]) for at, by in ((40, 0.1), (70, 0.8), (100, 1.0)))
-YAW[110:122] += 0.15 * (1 - np.cos(np.arange(12) * np.pi / 3))  # a brisk shake, which is no glitch
-ROOM, TABLE = Rotation.from_euler("z", 2.0), np.array([0.3, -0.2, 1.0])
-LYING = Rotation.from_matrix([[-1, 0, 0], [0, 0, -1], [0, -1, 0]])
-"""The template in our world: its hinge, -z, along y."""
-HINGE_AT = np.array([0.1, 0, 0.06])
-WRISTS = np.array([[-0.2, -0.2, 0.1], [-0.2, 0.2, 0.1]])
-
-
-def upright(height):
-    return np.outer(height, [0, 0, 1])
+from tests.tasks.samples import HINGE, LIFT, SEQUENCE, WRISTS, YAW, upright, write_arctic
 
 
 @pytest.fixture
 def root(tmp_path):
-    """A person lifts a box, turns it and opens it, with both palms down and the fingers forward."""
-    templates, clips = tmp_path / "arctic/meta/object_vtemplates/box", tmp_path / "arctic/raw_seqs/s01"
-    templates.mkdir(parents=True)
-    clips.mkdir(parents=True)
-    blocks = [trimesh.creation.box(bounds=[[-0.1, -0.15, z[0]], [0.1, 0.15, z[1]]]) for z in ((0.06, 0.08), (0, 0.06))]
-    box = trimesh.util.concatenate(blocks)
-    box.vertices = LYING.inv().apply(box.vertices - HINGE_AT) * 1000
-    box.export(templates / "mesh.obj")
-    (templates / "parts.json").write_text(str([0] * 8 + [1] * 8))
-    turn = Rotation.from_rotvec(upright(YAW))
-    rotvecs = (ROOM * turn * LYING).as_rotvec()
-    rotvecs[85] = (Rotation.from_rotvec([0.37, 0, 0]) * Rotation.from_rotvec(rotvecs[85])).as_rotvec()
-    positions = TABLE + ROOM.apply(turn.apply(HINGE_AT) + upright(LIFT))
-    np.save(clips / "box_use_01.object.npy", np.column_stack([HINGE, rotvecs, 1000 * positions]).astype(np.float32))
-    hands = {}
-    for side, sign, wrist in zip(("right", "left"), (1, -1), WRISTS, strict=True):
-        mano = Rotation.from_matrix([[-sign, 0, 0], [0, 0, sign], [0, 1, 0]])
-        trans = TABLE + ROOM.apply(wrist + upright(LIFT)) - [sign * 0.087, 0.006, 0.006]
-        hands[side] = {
-            "rot": np.tile((ROOM * mano).as_rotvec(), (150, 1)),
-            "trans": trans,
-            "fitting_err": [np.float32(0)],
-        }
-    np.save(clips / "box_use_01.mano.npy", hands)
-    return tmp_path / "arctic"
+    return write_arctic(tmp_path / "arctic")
 
 
-def test_a_clip_becomes_the_task_that_the_person_did(root, tmp_path, cell):
+def test_a_clip_becomes_the_task_that_the_person_did(root, tmp_path, cell, capsys):
     out = tmp_path / "new/clip.yaml"
-    files = bimanual_json("task", "import-arctic", root, SEQUENCE, "--out", out, "--end", 140)["files"]
+    import_arctic(root, SEQUENCE, out, end=140, json=True)
+    files = json.loads(capsys.readouterr().out)["files"]
     assert sorted(files) == sorted(map(str, out.parent.iterdir()))
     task, frames = load_task(out), slice(30, 141)
     assert_allclose(task.times, np.arange(111) / 30, atol=1e-8)

@@ -5,14 +5,16 @@ from typing import Any
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from bimanual import geometry
 from bimanual.files import Settings, suggest
 from bimanual.perception.camera import Intrinsics
 
 MIN_CORNERS, _IN_PLACE = 6, 0.8
-_DICTIONARIES = [name for name in dir(cv2.aruco) if name.startswith("DICT_")]
+_DICTIONARIES = [name for name in dir(cv2.aruco) if name.startswith("DICT_") and name.isupper()]
+_OFFSET_PX = 0.5 if (cv2.getVersionMajor(), cv2.getVersionMinor()) < (4, 14) else 0.0
+"""Older ChArUco detectors count from a pixel's corner. ROS and the rest of OpenCV count from its middle."""
 
 
 class Board(Settings):
@@ -22,7 +24,7 @@ class Board(Settings):
     """Across and down."""
     square_mm: float
     marker_ratio: float = Field(default=0.75, ge=0.3, le=0.9)
-    dictionary: str = "DICT_4X4_50"
+    dictionary: str = Field(default="DICT_4X4_50", validate_default=True)
 
     @field_validator("squares")
     @classmethod
@@ -40,10 +42,13 @@ class Board(Settings):
 
     @field_validator("dictionary")
     @classmethod
-    def _known(cls, name: str) -> str:
-        if name not in _DICTIONARIES:
-            raise ValueError(f"OpenCV has no '{name}'. {suggest(name.upper(), _DICTIONARIES)}")
-        return name
+    def _known(cls, name: str, info: ValidationInfo) -> str:
+        if (known := "DICT_" + name.upper().removeprefix("DICT_")) not in _DICTIONARIES:
+            raise ValueError(f"OpenCV has no '{name}'. {suggest(known, _DICTIONARIES)}")
+        needed = np.prod(info.data.get("squares", 0)) // 2
+        if (markers := len(cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, known)).bytesList)) < needed:
+            raise ValueError(f"{known} has {markers} markers, and this board {needed}. Give the one that was printed.")
+        return known
 
     @property
     def size(self) -> np.ndarray:
@@ -65,7 +70,7 @@ class Board(Settings):
         return self.pattern().generateImage([count * square_px for count in self.squares])
 
 
-class Corners(BaseModel, allow_inf_nan=False):
+class Corners(Settings):
     """What one image shows of the board."""
 
     ids: list[int] = Field(min_length=MIN_CORNERS)
@@ -118,11 +123,11 @@ class Finder:
             layout = layouts[np.argmax(shares)]
             pixels, ids, _, _ = cv2.aruco.CharucoDetector(layout).detectBoard(image, None, None, markers, names)
             known = [] if ids is None else [int(each) for each in ids.flat]
-            if len(known) < MIN_CORNERS or _in_line(self._board.points[known]):
+            if len(known) < MIN_CORNERS or in_line(self._board.points[known]):
                 continue
             if 2 * len(markers) > len(layout.getIds()):
                 self._prints = [(inverted, [layout])]
-            return Corners(ids=known, pixels=(pixels.reshape(-1, 2) + corner).tolist())
+            return Corners(ids=known, pixels=(pixels.reshape(-1, 2) + corner - _OFFSET_PX).tolist())
         return None
 
 
@@ -132,12 +137,15 @@ def project(points: np.ndarray, lens: Intrinsics) -> tuple[np.ndarray, np.ndarra
     return pixels[:, 0], derivatives[:, 3:6].reshape(-1, 2, 3)
 
 
+def matrix_of(lens: Intrinsics) -> np.ndarray:
+    return np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
+
+
 def _opencv(lens: Intrinsics) -> tuple[np.ndarray, np.ndarray]:
-    matrix = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
-    return matrix, np.array([*lens.distortion, *[0.0] * 8][:8])
+    return matrix_of(lens), np.array([*lens.distortion, *[0.0] * 8][:8])
 
 
-def _in_line(points: np.ndarray) -> bool:
+def in_line(points: np.ndarray) -> bool:
     """Or all but one of them, which leaves the pose as open."""
     return max(np.unique(points[:, axis].round(5), return_counts=True)[1].max() for axis in (0, 1)) >= len(points) - 1
 

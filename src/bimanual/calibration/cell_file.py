@@ -33,11 +33,11 @@ def update(path: Path, changes: Changes, backup: Path) -> None:
         if keys[-1] == "rpy_deg":
             block.pop("look_at", None)
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding, "surrogateescape")  # a comment in Windows-1252 keeps its bytes
         for keys, value in changes.items():
             text = _set(text, keys, value)
         with replacing(path.resolve()) as scratch:
-            scratch.write_bytes(text.encode(encoding))
+            scratch.write_bytes(text.encode(encoding, "surrogateescape"))
             shutil.copymode(path, scratch)
             if load_cell(scratch) != Cell.model_validate(expected):
                 raise YAMLError
@@ -49,26 +49,30 @@ def update(path: Path, changes: Changes, backup: Path) -> None:
 
 
 def _set(text: str, keys: tuple[str, ...], value: Any) -> str:
-    node, edits = YAML(typ="base").compose(text), []
+    node, edits = YAML(typ="base").compose(text.encode(errors="replace").decode()), []
     for depth, key in enumerate(keys):
         entries = {name.value.strip().lower(): (name, child) for name, child in node.value}
         entries |= {name.value: (name, child) for name, child in node.value}
-        if key == "rpy_deg" and "look_at" in entries:
+        if key == "rpy_deg" and "look_at" in entries and key in entries:  # one of the two is null
+            edits.append((entries["look_at"][1], "null"))
+        elif key == "rpy_deg" and "look_at" in entries:
             entries[key] = entries["look_at"]
             edits.append((entries[key][0], key))
         if key not in entries:
             return _inserted(text, node, keys[depth:], value)
         node = entries[key][1]
-    edits += (
-        zip(node.value, map(_spelled, value), strict=True) if isinstance(value, tuple) else [(node, _spelled(value))]
-    )
+        if not isinstance(node.value, list):  # a number, or a null that stands for all below it
+            edits.append((node, _nested(keys[depth + 1 :], value)))
+            break
+    else:
+        edits += zip(node.value, map(_spelled, value), strict=True)
     for old, new in sorted(edits, key=lambda edit: -edit[0].start_mark.index):
         text = text[: old.start_mark.index] + new + text[old.end_mark.index :]
     return text
 
 
 def _inserted(text: str, mapping: Any, keys: tuple[str, ...], value: Any) -> str:
-    entry = "".join(f"{key}: {{" for key in keys[:-1]) + f"{keys[-1]}: {_spelled(value)}" + "}" * (len(keys) - 1)
+    entry = f"{keys[0]}: {_nested(keys[1:], value)}"
     if mapping.flow_style:
         at = mapping.value[-1][1].end_mark.index if mapping.value else mapping.end_mark.index - 1
         return text[:at] + ", " * bool(mapping.value) + entry + text[at:]
@@ -78,6 +82,10 @@ def _inserted(text: str, mapping: Any, keys: tuple[str, ...], value: Any) -> str
         last = last.value[-1][1] if isinstance(last.value[-1], tuple) else last.value[-1]
     at = (text + newline).index(newline, last.end_mark.index)
     return text[:at] + newline + " " * mapping.value[0][0].start_mark.column + entry + text[at:]
+
+
+def _nested(keys: tuple[str, ...], value: Any) -> str:
+    return "".join(f"{{{key}: " for key in keys) + _spelled(value) + "}" * len(keys)
 
 
 def _spelled(value: Any) -> str:

@@ -53,23 +53,27 @@ class Collector:
 
     def at_rest(self, count: int) -> Iterator[tuple[float, View]]:
         """Views that two or more cameras share, each with a time at which the board was there."""
-        recent, taken, waiting_since = deque[tuple[float, View]](), list[View](), None
+        recent, waiting_since = deque[tuple[float, np.ndarray]](), None
+        taken = np.empty((0, len(self._finders), len(self._board.points), 2))
         while len(taken) < count:
             shots, view = self._look()
             now = min(shot.stamp for shot in shots.values())
-            recent.append((now, view))
+            recent.append((now, self._pixels(view)))
             while len(recent) > 1 and recent[1][0] <= now - REST_S:
                 recent.popleft()
-            steady = {name: seen for name, seen in view.items() if all(name in past for _, past in recent)}
-            resting = recent[0][0] <= now - REST_S and all(_moved(steady, past) < _REST_PX for _, past in recent)
+            past = np.array([pixels for _, pixels in recent])
+            always = dict(zip(self._finders, np.isfinite(past).any((2, 3)).all(0), strict=True))
+            steady = {name: seen for name, seen in view.items() if always[name]}
+            pixels = self._pixels(steady)
+            resting = recent[0][0] <= now - REST_S and (_moved(pixels, past) < _REST_PX).all()
             waiting_since = now if waiting_since is None else waiting_since
-            if len(steady) > 1 and resting and all(_moved(steady, past) > _NEW_PX for past in taken):
-                taken.append({name: self._sized(name, seen, shots[name]) for name, seen in steady.items()})
-                waiting_since = now
-                yield now - REST_S, taken[-1]
+            if len(steady) > 1 and resting and (_moved(pixels, taken) > _NEW_PX).all():
+                taken, waiting_since = np.concatenate([taken, [pixels]]), now
+                yield now - REST_S, {name: self._sized(name, seen, shots[name]) for name, seen in steady.items()}
             elif now - waiting_since > PATIENCE_S:
                 raise FailureError(f"No new view of the board at rest in {PATIENCE_S:g} s. {self._advice(view)}")
-            counts = ", ".join(f"{name} {sum(name in each for each in taken)}" for name in shots)
+            views = np.isfinite(taken).any((2, 3)).sum(0)
+            counts = ", ".join(f"{name} {number}" for name, number in zip(self._finders, views, strict=True))
             self._report(len(taken) / count, f"{counts}; {len(view)} see it now")
 
     def in_motion(self, seconds: float, base_from_depths: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -93,6 +97,14 @@ class Collector:
     def _look(self) -> tuple[dict[str, Shot], View]:
         shots = self._feed.look()
         return shots, {name: seen for name, shot in shots.items() if (seen := self._finders[name].find(shot.grey))}
+
+    def _pixels(self, view: View) -> np.ndarray:
+        """(cameras, corners, 2), with NaN for what is not seen."""
+        pixels = np.full((len(self._finders), len(self._board.points), 2), np.nan)
+        for row, name in zip(pixels, self._finders, strict=True):
+            if name in view:
+                row[view[name].ids] = view[name].pixels
+        return pixels
 
     def _locate(self, name: str, seen: Corners) -> np.ndarray:
         """In the depth image's frame."""
@@ -118,15 +130,10 @@ class Collector:
         return seen.model_copy(update={"square_by_depth_mm": float(board.square_mm * np.median(ratios[ratios > 0]))})
 
 
-def _moved(view: View, other: View) -> float:
-    """The corners' median way in pixels, in the camera in which it is longest. Infinite if no corner is in both."""
-    ways = []
-    for name in view.keys() & other.keys():
-        _, ours, theirs = np.intersect1d(view[name].ids, other[name].ids, return_indices=True)
-        if len(ours):
-            steps = np.array(view[name].pixels)[ours] - np.array(other[name].pixels)[theirs]
-            ways.append(float(np.median(np.linalg.norm(steps, axis=1))))
-    return max(ways, default=np.inf)
+def _moved(pixels: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """To each of `others`, the corners' median way in the camera in which it is longest. Infinite if none is shared."""
+    ways = np.ma.masked_invalid(np.linalg.norm(others - pixels, axis=-1))
+    return np.ma.median(ways, axis=-1).max(-1).filled(np.inf) if len(others) else np.empty(0)
 
 
 def wrist_history(cell: Cell, side: int, log: np.ndarray) -> Wrists:

@@ -12,7 +12,7 @@ from bimanual.calibration.capture import Capture
 from bimanual.calibration.delay import DELAYS_S, Delay
 from bimanual.calibration.fitting import rms
 from bimanual.calibration.hand_eye import HandEye
-from bimanual.files import InputError, replacing
+from bimanual.files import InputError, saving
 
 PAPERS_MM = {"a3": (420, 297), "a4": (297, 210), "tabloid": (431.8, 279.4), "letter": (279.4, 215.9)}
 _BORDER_MM, _MM_PER_INCH = 23, 25.4
@@ -59,7 +59,9 @@ def draw_hand_eye(path: Path, pairs: np.ndarray, fit: HandEye) -> None:
     figure.suptitle(f"{fit.kept.sum()} of {len(pairs)} pairs, {1000 * fit.residual_m:.2f} mm RMS")
     bars, plan = figure.subplots(1, 2, width_ratios=(3, 2))
     sizes = 1000 * np.linalg.norm(fit.errors[:, :3], axis=1)
-    bars.bar(np.arange(len(pairs)) + 1, sizes, color=np.where(fit.kept, "#2563a8", "#c2410c"))
+    colours, width = np.where(fit.kept, "#2563a8", "#c2410c"), np.clip(300 / len(pairs), 0.5, 15)
+    bars.vlines(np.arange(len(pairs)) + 1, 0, sizes, colors=colours.tolist(), linewidth=width)
+    bars.set_ylim(bottom=0)
     bars.set(xlabel="pair (orange: left out)", ylabel="target by the arm to target by the camera, mm")
     targets = geometry.transform(fit.base_from_camera, pairs[fit.kept, 1, :3])
     figure.colorbar(plan.scatter(*targets.T[:2], c=sizes[fit.kept], vmin=0), label="error, mm")
@@ -81,8 +83,5 @@ def draw_delay(path: Path, delay: Delay) -> None:
 
 
 def _save(figure: Figure, path: Path) -> None:
-    try:
-        with replacing(path) as scratch:
-            figure.savefig(scratch, dpi=100)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another name.") from None
+    with saving(path) as scratch:
+        figure.savefig(scratch, dpi=100)

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, FiniteFloat, RootModel, model_validator
+from pydantic import AfterValidator, FiniteFloat, RootModel, model_validator
 
 from bimanual import geometry
 from bimanual.calibration.world import LINK_FRAME
-from bimanual.files import InputError, read_json, read_yaml
+from bimanual.files import Foreign, InputError, read_json, read_yaml
 
 _Row = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 _MAX_PAIRS_BYTES = 5_000_000
@@ -27,7 +27,7 @@ _Matrix = Annotated[tuple[_Row, _Row, _Row, _Row], AfterValidator(_rigid)]
 _Pairs = RootModel[list[tuple[_Matrix, _Matrix]]]
 
 
-class _Vector(BaseModel, allow_inf_nan=False):
+class _Vector(Foreign):
     x: float
     y: float
     z: float
@@ -37,7 +37,7 @@ class _Quaternion(_Vector):
     w: float
 
 
-class _Transform(BaseModel):
+class _Transform(Foreign):
     translation: _Vector
     rotation: _Quaternion
 
@@ -55,12 +55,12 @@ class _Transform(BaseModel):
         return np.array([shift.x, shift.y, shift.z, turn.w, turn.x, turn.y, turn.z])
 
 
-class _Sample(BaseModel):
+class _Sample(Foreign):
     robot: _Transform
     tracking: _Transform
 
 
-class _Parameters(BaseModel):
+class _Parameters(Foreign):
     """A file of samples leaves them empty."""
 
     calibration_type: str = ""
@@ -68,10 +68,10 @@ class _Parameters(BaseModel):
     tracking_base_frame: str = ""
 
 
-class _EasyHandEye(BaseModel):
+class _EasyHandEye(Foreign):
     parameters: _Parameters
     transform: _Transform | None = None
-    samples: list[_Sample] = []
+    samples: tuple[_Sample, ...] = ()
 
 
 class Poses(NamedTuple):
@@ -89,10 +89,12 @@ def read_poses(path: Path) -> Poses:
         return Poses(geometry.from_homogeneous(matrices) if len(matrices) else np.empty((0, 2, 7)))
     saved = read_yaml(path, _EasyHandEye)
     kind, camera = saved.parameters.calibration_type, saved.parameters.tracking_base_frame
-    if kind not in ("", "eye_on_base"):
+    if kind.lower() not in ("", "eye_on_base"):
         raise InputError(f"{path}: calibration_type is {kind}. These cameras are fixed: calibrate with eye_on_base.")
     if camera.endswith(("_link", "color_frame", "depth_frame")) and "optical" not in camera:
         raise InputError(f"{path}: tracking_base_frame is {camera}: {LINK_FRAME}.")
+    if not (saved.samples or saved.transform):
+        raise InputError(f"{path}: has neither samples nor a transform. Take samples in easy_handeye2, and save them.")
     # For a fixed camera it stores the base in the effector's frame.
     pairs = np.reshape(
         [[geometry.invert(_unit(each.robot)), _unit(each.tracking)] for each in saved.samples], (-1, 2, 7)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from bimanual import geometry
-from bimanual.calibration.board import Board
+from bimanual.calibration.board import Board, matrix_of
 from bimanual.calibration.capture import Lens
 from bimanual.calibration.live import REST_S, Shot, Wrists
 from bimanual.cell.config import Cell
@@ -36,8 +36,7 @@ class Renderer:
             np.full((COLOUR.height, COLOUR.width), _GREY, np.uint8),
             geometry.to_homogeneous(camera_from_board),
         )
-        k = np.array([[COLOUR.fx, 0, COLOUR.cx], [0, COLOUR.fy, COLOUR.cy], [0, 0, 1]])
-        warp = k @ pose[:3, [0, 1, 3]] @ self._flat
+        warp = matrix_of(COLOUR) @ pose[:3, [0, 1, 3]] @ self._flat
         outline = warp @ self._outline
         if pose[:3, 2] @ pose[:3, 3] >= 0 or outline[2].min() < 0.1:
             return image

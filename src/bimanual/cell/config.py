@@ -1,16 +1,17 @@
 """The cell file: where the robots, the table and the cameras are, and how to reach their drivers."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
-from bimanual import geometry
 from bimanual.cell.cameras import Camera, Femto
 from bimanual.cell.estimator import Estimator
-from bimanual.cell.fields import Metres, Name, Placement, Prefix, Topic
+from bimanual.cell.fields import Metres, Name, Placement
 from bimanual.cell.robots import ARM, SIDES, Vector
+from bimanual.cell.sides import Side
 from bimanual.files import Settings, digest_of, read_yaml, suggest, versions_up_to
 
 CELL_VERSION = 1
@@ -29,88 +30,6 @@ class Box(Placement):
         if min(size) <= 0:
             raise ValueError(f"{list(size)} has a side that is not positive. Give the three full side lengths.")
         return size
-
-
-class _Origin(BaseModel, allow_inf_nan=False):
-    x: float
-    y: float
-    z: float
-    roll: float
-    pitch: float
-    yaw: float
-
-
-class _Chain(BaseModel):
-    shoulder: _Origin
-    upper_arm: _Origin
-    forearm: _Origin
-    wrist_1: _Origin
-    wrist_2: _Origin
-    wrist_3: _Origin
-
-
-class _KinematicsFile(BaseModel):
-    """What `ur_calibration` writes."""
-
-    kinematics: _Chain
-
-
-class Arm(Settings):
-    base: Placement
-    """Of `base_link`. The controller's `base` frame is this one turned by 180 degrees about z."""
-    home_deg: tuple[float, float, float, float, float, float]
-    """Where the arm waits between trials. It also fixes the branch of the inverse kinematics."""
-    namespace: Topic
-    prefix: Prefix = ""
-    kinematics: _Chain | None = None
-    """Given as the path of the arm's calibration file."""
-    payload_kg: float = Field(default=4.3, gt=0, le=12.5)
-    state_topic: Topic = "joint_states"
-    command_topic: Topic = "forward_position_controller/commands"
-    speed_topic: Topic = "speed_scaling_state_broadcaster/speed_scaling"
-    program_topic: Topic = "io_and_status_controller/robot_program_running"
-    safety_topic: Topic = "io_and_status_controller/safety_mode"
-    mode_topic: Topic = "io_and_status_controller/robot_mode"
-    wrench_topic: Topic = "force_torque_sensor_broadcaster/wrench"
-
-    @field_validator("kinematics", mode="before")
-    @classmethod
-    def _read(cls, given: Any, info: ValidationInfo) -> Any:
-        if not isinstance(given, str):
-            return given
-        folder = (info.context or {}).get("folder", Path())
-        return read_yaml(folder / Path(given).expanduser(), _KinematicsFile).kinematics
-
-    @field_validator("home_deg")
-    @classmethod
-    def _regular(cls, home: tuple[float, ...]) -> tuple[float, ...]:
-        for link, angle in zip(ARM, np.radians(home), strict=True):
-            if not link.limits[0] < angle < link.limits[1]:
-                raise ValueError(f"{link.joint} at {np.degrees(angle):.0f} degrees is past its limit.")
-        if min(abs(np.sin(np.radians([home[2], home[4]])))) < 0.2:
-            raise ValueError(f"{list(home)} is a singular pose. Bend the elbow and wrist 2; angles are in degrees.")
-        return home
-
-    def origins(self) -> np.ndarray:
-        """Each joint's pose in the link before it."""
-        if self.kinematics is None:
-            return geometry.pose_of([link.position for link in ARM], [link.rpy for link in ARM])
-        chain = [origin for _, origin in self.kinematics]
-        return geometry.pose_of([(o.x, o.y, o.z) for o in chain], [(o.roll, o.pitch, o.yaw) for o in chain])
-
-
-class Hand(Settings):
-    prefix: Prefix
-    mount: Placement = Placement(position=(0.0, 0.0, 0.03))
-    """The base of the hand's forearm, in the arm's `tool0`."""
-    state_topic: Topic
-    finger_topic: Topic
-    wrist_topic: Topic
-
-
-class Side(Settings):
-    arm: Arm
-    hand: Hand
 
 
 class Timing(Settings):
@@ -141,7 +60,8 @@ class Safety(Settings):
 class Cell(Settings):
     version: Annotated[int, versions_up_to(CELL_VERSION)] = CELL_VERSION
     simulated: bool = False
-    speed: float = Field(default=REAL_SPEED, gt=0, le=1)
+    speed: float = Field(default=math.nan, gt=0, le=1, validate_default=True)
+    """Unless given, `REAL_SPEED`, and 1 in simulation."""
     right: Side
     left: Side
     table: Box
@@ -158,12 +78,10 @@ class Cell(Settings):
     machines: dict[Name, list[str]] = Field(default_factory=dict)
     """Nodes that run on other machines, by the machine's name."""
 
-    @model_validator(mode="before")
+    @field_validator("speed", mode="before")
     @classmethod
-    def _full_speed_in_simulation(cls, block: Any) -> Any:
-        keys = {str(key).lower(): value for key, value in block.items()} if isinstance(block, dict) else {}
-        simulated = keys.get("simulated") in (True, "true", "True", "TRUE")
-        return {**block, "speed": 1.0} if simulated and "speed" not in keys else block
+    def _full_speed_in_simulation(cls, speed: Any, info: ValidationInfo) -> Any:
+        return speed if speed is not math.nan else 1.0 if info.data.get("simulated") else REAL_SPEED
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -175,8 +93,15 @@ class Cell(Settings):
             raise ValueError("network: a simulated cell never leaves this machine. Remove the line.")
         if self.machines and self.network != "lan":
             raise ValueError("machines: nodes on other machines need `network: lan`. Add it.")
-        if self.right.arm.namespace == self.left.arm.namespace or self.right.hand.prefix == self.left.hand.prefix:
-            raise ValueError("right and left have the same arm.namespace or hand.prefix. Give each side its own.")
+        right, left = self.right.arm, self.left.arm
+        # Only joint states can say which arm they are about.
+        for kind in ["command", "speed", "program", "safety", "mode", "wrench"] + ["state"] * (
+            right.prefix == left.prefix
+        ):
+            if (topic := right.topic(kind)) == left.topic(kind):
+                raise ValueError(f"both arms have the {kind}_topic {topic}. Give each side its own arm.namespace.")
+        if self.right.hand.prefix == self.left.hand.prefix:
+            raise ValueError("right and left have the same hand.prefix. Give each side its own.")
         return self
 
     @model_validator(mode="after")

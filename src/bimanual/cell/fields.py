@@ -30,8 +30,15 @@ def _matching(pattern: str, remedy: str) -> AfterValidator:
 Metres = Annotated[Vector, AfterValidator(_in_metres)]
 Name = Annotated[str, _matching(r"[A-Za-z][A-Za-z0-9_]*", "Use letters, digits and _, starting with a letter.")]
 Prefix = Annotated[str, _matching(r"[A-Za-z0-9_]*", "Use letters, digits and _.")]
-Topic = Annotated[str, _matching(r"(/?[A-Za-z_][A-Za-z0-9_]*)+", "Use a ROS name such as /right_arm/joint_states.")]
+Topic = Annotated[
+    str, _matching(r"(?a)/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", "Use a ROS name such as /right_arm/joint_states.")
+]
 Serial = Annotated[str, _matching(r"[A-Za-z0-9]+", "Use the letters and digits on the camera's label.")]
+
+
+def resolved(namespace: str, topic: str) -> str:
+    """A topic's full name."""
+    return "".join(f"/{part.strip('/')}" for part in ([topic] if topic.startswith("/") else [namespace, topic]) if part)
 
 
 class Placement(Settings):

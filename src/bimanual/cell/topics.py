@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bimanual.cell.config import Cell
+from bimanual.cell.fields import resolved
 
 
 @dataclass(frozen=True)
@@ -16,14 +17,13 @@ class Topics:
         return "/sim" if self.cell.simulated else ""
 
     def arm(self, side: int, kind: str) -> str:
-        arm = self.cell.sides[side].arm
-        return self._resolve(arm.namespace, getattr(arm, f"{kind}_topic"))
+        return self.prefix + self.cell.sides[side].arm.topic(kind)
 
     def hand(self, side: int, kind: str) -> str:
-        return self._resolve("", getattr(self.cell.sides[side].hand, f"{kind}_topic"))
+        return self.prefix + resolved("", getattr(self.cell.sides[side].hand, f"{kind}_topic"))
 
     def camera(self, name: str, kind: str) -> str:
-        return self._resolve(name, getattr(self.cell.cameras[name], f"{kind}_topic"))
+        return self.prefix + resolved(name, getattr(self.cell.cameras[name], f"{kind}_topic"))
 
     def colour_pose(self, camera: str) -> str:
         """Where the Femto Bolt node tells the colour camera's pose in the depth image's frame."""
@@ -47,7 +47,3 @@ class Topics:
             for side in range(2)
             for topic in (self.arm(side, "command"), self.hand(side, "finger"), self.hand(side, "wrist"))
         ]
-
-    def _resolve(self, namespace: str, topic: str) -> str:
-        parts = [topic] if topic.startswith("/") else [namespace, topic]
-        return self.prefix + "".join(f"/{part.strip('/')}" for part in parts if part)

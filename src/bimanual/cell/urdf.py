@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from bimanual import geometry
 from bimanual.cell import robots
-from bimanual.cell.config import Cell, Side
+from bimanual.cell.config import Cell
 from bimanual.cell.robots import Block, Capsule, Link, Vector
+from bimanual.cell.sides import Side
 
 BASE_LINK_FROM_BASE = geometry.pose_of((0, 0, 0), (0, 0, np.pi))
 JOINT_NAMES = tuple(f"{side}_{joint}" for side in robots.SIDES for joint in robots.JOINTS)

@@ -59,7 +59,8 @@ class Job:
             capture = read_json(files[0], Capture, MAX_CAPTURE_BYTES)
             self._check_names(capture.lenses)
             if self._print.square_mm is not None:
-                capture.board = _board(capture.board.model_dump() | {"square_mm": self._print.square_mm})
+                board = _board(capture.board.model_dump() | {"square_mm": self._print.square_mm})
+                capture = capture.model_copy(update={"board": board})
         else:
             self._check_names(path.stem for path in files)
             with progress() as report:

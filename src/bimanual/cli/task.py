@@ -38,12 +38,15 @@ def check(file: str, /, cell: Path | None = None, picture: Path | None = None, j
     from bimanual.tasks.summary import summarise
     from bimanual.tasks.task import load_task
 
-    config, goal = load_cell(cell), load_task(file)
-    summary, faults = summarise(goal), find_faults(config, goal)
-    if picture:
-        from bimanual.tasks.picture import draw_task
+    with _busy("Reading the task") as status:
+        config, goal = load_cell(cell), load_task(file)
+        status.update("Checking it")
+        summary, faults = summarise(goal), find_faults(config, goal)
+        if picture:
+            status.update("Drawing it")
+            from bimanual.tasks.picture import draw_task
 
-        draw_task(picture, config, goal, faults)
+            draw_task(picture, config, goal, faults)
     if json:
         print(jsonlib.dumps(summary.model_dump() | {"faults": [fault.model_dump() for fault in faults]}, indent=1))
     else:
@@ -67,11 +70,19 @@ def import_arctic(
     """
     from bimanual.tasks.arctic import import_clip
 
-    files = [str(path) for path in import_clip(root, sequence, out, start, end)]
+    with _busy("Importing the clip"):
+        files = [str(path) for path in import_clip(root, sequence, out, start, end)]
     if json:
         print(jsonlib.dumps({"task": str(out), "files": files}, indent=1))
     else:
         print(f"Wrote {', '.join(files)}\nCheck it: bimanual task check {out} --picture {out.with_suffix('.png')}")
+
+
+def _busy(text: str) -> Any:
+    """A spinner, which leaves nothing behind and nothing in a log."""
+    from rich.console import Console
+
+    return Console(stderr=True).status(text)
 
 
 def task(

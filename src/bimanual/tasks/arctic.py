@@ -10,7 +10,7 @@ from trimesh.bounds import oriented_bounds_2D
 from bimanual import geometry
 from bimanual.arrays import join, norm
 from bimanual.cell import urdf
-from bimanual.files import InputError, make_folder, write_text
+from bimanual.files import InputError, saving
 from bimanual.tasks.arctic_files import HINGE_AXIS, RATE_HZ, Clip, read_clip
 from bimanual.tasks.metric import RESET_YAW_RAD
 from bimanual.tasks.task import TaskFile
@@ -70,12 +70,9 @@ def import_clip(root: Path, sequence: str, out: Path, start: int, end: int | Non
     task = TaskFile(object=object_file.name, trajectory=motion_file.name)
     texts = motion.csv(), _urdf(clip, placed, limits, mesh_files), clip.bottom.obj(), clip.top.obj()
     heading = f"# From ARCTIC's {sequence}, frames {frames[0]} to {frames[-1]}. ARCTIC's licence covers these files.\n"
-    make_folder(out.parent)
-    try:
-        for path, text in zip([*paths, out], [*texts, heading + task.yaml()], strict=True):
-            write_text(path, text)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another --out.") from None
+    for path, text in zip([*paths, out], [*texts, heading + task.yaml()], strict=True):
+        with saving(path) as scratch:
+            scratch.write_text(text, encoding="utf-8")
     return [out, *paths]
 
 

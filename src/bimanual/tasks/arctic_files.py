@@ -61,9 +61,9 @@ def read_clip(root: Path, sequence: str) -> Clip:
 
 
 def _parts(template: Path) -> tuple[Mesh, Mesh]:
-    """The bottom and the top. In parts.json the top's vertices have a 0."""
+    """Bottom and top. In parts.json the top's vertices have a 0: so says ARCTIC's code, though not its manual."""
     mesh = read_mesh(template / "mesh.obj", 0.001)
-    in_bottom = np.array(read_json(template / "parts.json", RootModel[list[bool]]).root, dtype=bool)
+    in_bottom = np.array(read_json(template / "parts.json", RootModel[list[bool]], _MAX_BYTES).root, dtype=bool)
     if len(in_bottom) != len(mesh.vertices) or in_bottom.all() or not in_bottom.any():
         raise InputError(f"{template}: parts.json does not divide the vertices of mesh.obj in two. {_AGAIN}")
     below = in_bottom[mesh.faces]

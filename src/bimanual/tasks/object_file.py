@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError, fromstring, tostring
+from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from bimanual.tasks.decomposition import solid_of
 from bimanual.tasks.meshes import find_mesh, read_mesh
 from bimanual.tasks.objects import URDF, HingedObject, Part, Shape
 from bimanual.tasks.solids import SUFFIX, Mesh, Solid, read_solid
+from bimanual.tasks.urdf_xml import child, numbers, origin, parse
 
 MIN_SIZE_M, MAX_SIZE_M = 0.002, 1.5
+_THINNEST_M = 1e-5
 
 
 class _Placed(NamedTuple):
@@ -27,27 +29,27 @@ class _Placed(NamedTuple):
 def load_object(path: Path) -> HingedObject:
     content = read_bytes(path)
     try:
-        return _parse(fromstring(content), content, path)
-    except ParseError as error:
-        raise InputError(f"{path}: not valid XML: {error}.") from None
+        return _assembled(parse(content), content, path)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _parse(robot: Element, content: bytes, path: Path) -> HingedObject:
+def _assembled(robot: Element, content: bytes, path: Path) -> HingedObject:
     joint, bottom_links, top_links = _structure(robot)
-    axis = _numbers(joint.find("axis"), "xyz", 3, "1 0 0")
-    lower, upper = (float(_numbers(_child(joint, "limit"), end, 1, "0")[0]) for end in ("lower", "upper"))
+    axis = numbers(joint.find("axis"), "xyz", 3, "1 0 0")
+    lower, upper = (float(numbers(child(joint, "limit"), end, 1, "0")[0]) for end in ("lower", "upper"))
     if not axis.any() or not -2 * np.pi <= lower < upper <= 2 * np.pi:
         raise ValueError(f"the hinge has axis {axis} and limits {lower} to {upper}. Give a direction, and radians.")
-    damping, friction = (float(_numbers(joint.find("dynamics"), key, 1, "0")[0]) for key in ("damping", "friction"))
+    damping, friction = (float(numbers(joint.find("dynamics"), key, 1, "0")[0]) for key in ("damping", "friction"))
+    if min(damping, friction) < 0:
+        raise ValueError(f"the hinge has damping {damping:g} and friction {friction:g}. Neither may be negative.")
     files: dict[str, bytes] = {}
     bottom, top = _part(bottom_links, "bottom", path, files), _part(top_links, "top", path, files)
     files = {URDF: tostring(robot) if files else content} | files
     low, high = bottom.bounds
     shift = geometry.pose_of([-(low[0] + high[0]) / 2, -(low[1] + high[1]) / 2, -low[2]])
     parent = next(pose for link, pose in bottom_links if link.get("name") == _end(joint, "parent"))
-    hinge = geometry.compose(shift, geometry.compose(parent, _origin(joint)))
+    hinge = geometry.compose(shift, geometry.compose(parent, origin(joint)))
     axis, name = axis / np.linalg.norm(axis), robot.get("name", "")
     item = HingedObject(bottom.moved(shift), top, hinge, axis, (lower, upper), damping, friction, name, files)
     if item.longest_dimension > MAX_SIZE_M:
@@ -58,6 +60,8 @@ def _parse(robot: Element, content: bytes, path: Path) -> HingedObject:
 def _structure(robot: Element) -> tuple[Element, list[_Placed], list[_Placed]]:
     """The hinge, and the links on each side of it."""
     links, joints = {str(link.get("name")): link for link in robot.findall("link")}, robot.findall("joint")
+    if len(links) < len(robot.findall("link")):
+        raise ValueError(f"its links share names: there are only {list(links)}. Give each its own.")
     hinges = [joint for joint in joints if joint.get("type") != "fixed"]
     if [hinge.get("type") for hinge in hinges] == ["continuous"]:
         raise ValueError(
@@ -76,10 +80,10 @@ def _structure(robot: Element) -> tuple[Element, list[_Placed], list[_Placed]]:
             yield _Placed(unused.pop(name), pose)
             for joint in joints:
                 if joint is not hinges[0] and _end(joint, "parent") == name:
-                    yield from welded(_end(joint, "child"), geometry.compose(pose, _origin(joint)))
+                    yield from welded(_end(joint, "child"), geometry.compose(pose, origin(joint)))
 
     unused, ends = dict(links), [[_end(joint, role) for role in ("parent", "child")] for joint in joints]
-    root = min(set(links) - {child for _, child in ends})
+    root = min(set(links) - {name for _, name in ends})
     bottom, top = (list(welded(name, geometry.IDENTITY)) for name in (root, _end(hinges[0], "child")))
     if unused or not top or _end(hinges[0], "parent") not in [link.get("name") for link, _ in bottom]:
         raise ValueError(f"the joints connect {ends}, but the links are {list(links)}.")
@@ -91,16 +95,18 @@ def _part(links: list[_Placed], role: str, path: Path, files: dict[str, bytes]) 
     primitives, meshes = [], []
     for link, pose in links:
         for holder in link.findall("collision") or link.findall("visual"):
-            placed = _Placed(_child(holder, "geometry/*"), geometry.compose(pose, _origin(holder)))
+            placed = _Placed(child(holder, "geometry/*"), geometry.compose(pose, origin(holder)))
             if placed.element.tag == "mesh":
                 meshes.append(placed)
             else:
                 primitives.append(_primitive(placed))
     name = " + ".join(f"'{link.get('name')}'" for link, _ in links)
-    mass = sum(float(_numbers(link.find("inertial/mass"), "value", 1, "0")[0]) for link, _ in links)
+    mass = sum(float(numbers(link.find("inertial/mass"), "value", 1, "0")[0]) for link, _ in links)
     if not (primitives or meshes) or mass <= 0:
         raise ValueError(f"link {name} needs a <collision> or <visual> shape and a positive <inertial><mass>.")
     if not meshes:
+        if max(2 * shape.half_size.max() for shape in primitives) < MIN_SIZE_M:
+            raise ValueError(f"link {name} has no shape of {MIN_SIZE_M:g} m or more. Lengths are in metres.")
         return Part(tuple(primitives), mass)
     solid = _solid(meshes, path, f"{path}: link {name}")
     files[role + SUFFIX] = solid.to_bytes()
@@ -131,7 +137,7 @@ def _solid(meshes: list[_Placed], path: Path, name: str) -> Solid:
 
 def _scaled(source: Path, mesh: Element) -> Mesh:
     uniform = len(mesh.get("scale", "1").split()) == 1
-    return read_mesh(source, _numbers(mesh, "scale", 1 if uniform else 3, "1"))
+    return read_mesh(source, numbers(mesh, "scale", 1 if uniform else 3, "1"))
 
 
 def _refer(links: list[_Placed], kept: Element, filename: str) -> None:
@@ -147,39 +153,17 @@ def _refer(links: list[_Placed], kept: Element, filename: str) -> None:
 def _primitive(placed: _Placed) -> Shape:
     solid = placed.element
     if solid.tag == "box":
-        half_size = _numbers(solid, "size", 3) / 2
+        half_size = numbers(solid, "size", 3) / 2
     elif solid.tag == "cylinder":
-        half_size = np.concatenate([_numbers(solid, "radius", 1).repeat(2), _numbers(solid, "length", 1) / 2])
+        half_size = np.concatenate([numbers(solid, "radius", 1).repeat(2), numbers(solid, "length", 1) / 2])
     elif solid.tag == "sphere":
-        half_size = _numbers(solid, "radius", 1).repeat(3)
+        half_size = numbers(solid, "radius", 1).repeat(3)
     else:
         raise ValueError(f"has a <{solid.tag}> shape. Build the object from boxes, cylinders, spheres and meshes.")
-    if half_size.min() <= 0:
-        raise ValueError(f"a <{solid.tag}> has the size {solid.attrib}. Sizes must be positive.")
+    if 2 * half_size.min() < _THINNEST_M:
+        raise ValueError(f"a <{solid.tag}> has the size {solid.attrib}. Sizes are in metres, from {_THINNEST_M:g} up.")
     return Shape(solid.tag, half_size, placed.pose)
 
 
 def _end(joint: Element, role: str) -> str:
-    return str(_child(joint, role).get("link"))
-
-
-def _origin(element: Element) -> np.ndarray:
-    return geometry.pose_of(*(_numbers(element.find("origin"), key, 3, "0 0 0") for key in ("xyz", "rpy")))
-
-
-def _child(element: Element, path: str) -> Element:
-    child = element.find(path)
-    if child is None:
-        raise ValueError(f"a <{element.tag}> lacks its <{path.removesuffix('/*')}>. Add it.")
-    return child
-
-
-def _numbers(element: Element | None, key: str, count: int, default: str = "") -> np.ndarray:
-    text = default if element is None else element.get(key, default)
-    try:
-        values = np.array(text.split(), dtype=float)
-    except ValueError:
-        values = np.empty(0)
-    if len(values) != count or not np.isfinite(values).all():
-        raise ValueError(f'{key}="{text}" should be {count} finite number(s), with decimal points and spaces between.')
-    return values
+    return str(child(joint, role).get("link"))

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import LineCollection, TriMesh
 from matplotlib.figure import Figure
+from matplotlib.tri import Triangulation
 from trimesh.remesh import subdivide_to_size
 
 from bimanual import geometry
 from bimanual.cell.config import Box, Cell
-from bimanual.files import InputError, make_folder, read_bytes, replacing
+from bimanual.files import InputError, read_bytes, saving
 from bimanual.tasks.checks import Fault
 from bimanual.tasks.objects import BOX_CORNERS, BOX_EDGES, Shape
 from bimanual.tasks.solids import Mesh
@@ -33,18 +34,14 @@ def draw_task(path: Path, cell: Cell, task: Task, faults: Sequence[Fault]) -> No
         raise InputError(f"{path}: the picture is a PNG. Give a name that ends in .png.")
     if path.exists() and _MAKER.encode() not in read_bytes(path, _MAX_BYTES):
         raise InputError(f"{path} exists, and is no drawing of a task. Choose another name.")
-    make_folder(path.parent)
     figure = Figure(figsize=(14, 8), layout="constrained")
     figure.suptitle(f"{task.name}, seen over the right arm")
     grid = figure.add_gridspec(2, height_ratios=(2, 3))
     above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     _moments(above.subplots(1, _MOMENTS), cell, task, faults)
     _curves(below.subplots(3, sharex=True), task, faults)
-    try:
-        with replacing(path) as scratch:
-            figure.savefig(scratch, format="png", dpi=100, metadata={"Software": _MAKER})
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another name.") from None
+    with saving(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=100, metadata={"Software": _MAKER})
 
 
 def _block(box: Box) -> Mesh:
@@ -104,13 +101,16 @@ def _paint(axes: Axes, meshes: list[Mesh], colours: np.ndarray) -> None:
     order = order[normals[order] @ _VIEW[:, 2] > 0]
     light = 0.7 + 0.3 * normals[order] @ _LIGHT / np.linalg.norm(normals[order], axis=1)
     shades = np.repeat(colours[: len(meshes)], [len(mesh.faces) for mesh in meshes], axis=0)[order] * light[:, None]
-    axes.add_collection(PolyCollection(list(triangles[order] @ _VIEW[:, :2]), facecolors=shades, antialiased=False))
+    # A collection of polygons would make a Python object of each triangle.
+    corners = (triangles[order] @ _VIEW[:, :2]).reshape(-1, 2)
+    flat = Triangulation(*corners.T, np.arange(len(corners)).reshape(-1, 3))
+    axes.add_collection(TriMesh(flat, facecolors=shades.repeat(3, axis=0), in_layout=False), autolim=False)
 
 
 def _curves(panels: Sequence[Axes], task: Task, faults: Sequence[Fault]) -> None:
     times = np.linspace(0, task.duration, 1000)
     goal = task.goal_at(times)
-    rpy = np.unwrap([geometry.to_rpy(state[3:7]) for state in goal], axis=0)
+    rpy = np.unwrap(geometry.to_rpy(goal[:, 3:7]), axis=0)
     plots = (
         ("position, cm", 100 * goal[:, :3], ["x, away", "y, left", "z, up"]),
         ("rotation, degrees", np.degrees(rpy), ["roll", "pitch", "yaw"]),

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bimanual.files import InputError, read_text
+from bimanual.files import NOT_UTF8, UNREADABLE, InputError, read_text
 
 MAX_TABLE_BYTES = 50_000_000
-_MAX_TITLE_ROWS = 100
+_MAX_TITLE_ROWS, _MAX_HEADER_LETTERS = 100, 100_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], example: str)
         for first, line in islice(enumerate(lines, start=1), _MAX_TITLE_ROWS):
             for delimiter in ",;\t":
                 header = next(csv.reader([line.lstrip("# ")], delimiter=delimiter, skipinitialspace=True), [])
-                if is_header(header):
+                if len(line) <= _MAX_HEADER_LETTERS and is_header(header):
                     return _below(path, [name.strip() for name in header], lines, first, delimiter)
     except csv.Error as error:
         raise InputError(f"{path}: not CSV ({error}). Save it as CSV.") from None
@@ -64,15 +64,20 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], example: str)
 
 
 def _below(path: Path, header: list[str], lines: list[str], first: int, delimiter: str) -> Table:
+    for name in header:
+        if UNREADABLE in name:
+            raise InputError(f"{path}: line {first}: the column '{name}' {NOT_UTF8}")
     table, reader = Table(path, header, [], []), csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
+    for line, row in enumerate(reader, start=first + 1):
+        if first + reader.line_num > line:  # the rows after it would be lost in one cell
+            raise InputError(f'{path}: line {line} has a " that is not closed on that line. Remove it.')
         if not "".join(row).strip() or row[0].partition(" ")[0] == "#":  # #N/A is a gap, not a comment
             continue
         if "".join(row[len(header) :]).strip():
             raise InputError(
-                f"{path}: line {first + reader.line_num} has {len(row)} cells under {len(header)} names. "
+                f"{path}: line {line} has {len(row)} cells under {len(header)} names. "
                 "Name every column; with decimal commas, put semicolons between the cells."
             )
-        table.lines.append(first + reader.line_num)
+        table.lines.append(line)
         table.rows.append(row + [""] * (len(header) - len(row)))
     return table

@@ -11,9 +11,19 @@ from pydantic import Field, field_validator, model_validator
 from ruamel.yaml import YAML
 
 from bimanual import geometry
-from bimanual.cell.config import Metres
+from bimanual.cell.fields import Metres
 from bimanual.cell.robots import Vector
-from bimanual.files import InputError, Settings, digest_of, make_folder, read_yaml, suggest, versions_up_to
+from bimanual.files import (
+    InputError,
+    Settings,
+    beside,
+    digest_of,
+    make_folder,
+    other_case,
+    read_yaml,
+    suggest,
+    versions_up_to,
+)
 from bimanual.tasks.object_file import load_object
 from bimanual.tasks.objects import URDF, HingedObject
 from bimanual.tasks.trajectory import MAX_DURATION_S, MAX_TRAVEL_M, MIN_DURATION_S, Trajectory, Up, read_trajectory
@@ -118,9 +128,12 @@ def builtin_tasks() -> list[str]:
 
 
 def task_path(name: str | Path) -> Path:
-    path = BUILTIN / f"{name}.yaml" if name in builtin_tasks() else Path(name)
+    path, builtins = Path(name), builtin_tasks()
+    if isinstance(name, str) and name.lower() in builtins:
+        return BUILTIN / f"{name.lower()}.yaml"
     if not path.exists():
-        raise InputError(f"'{name}' is neither a file nor a built-in task. {suggest(str(name), builtin_tasks())}")
+        remedy = other_case(path) or suggest(str(name), builtins)
+        raise InputError(f"'{name}' is neither a file nor a built-in task. {remedy}")
     return path
 
 
@@ -137,7 +150,7 @@ def load_task(name: str | Path) -> Task:
     file = read_yaml(path, TaskFile)
     item = load_object(_find_object(file.object, path))
     if file.trajectory:
-        motion = read_trajectory(path.parent / Path(file.trajectory).expanduser(), item, file.up)
+        motion = read_trajectory(beside(path.parent, file.trajectory), item, file.up)
     else:
         motion = _through_keyposes(file.keyposes, item, path)
     return Task(path.stem, item, file, motion.times, motion.states, motion.wrists)
@@ -168,9 +181,9 @@ def _through_keyposes(keyposes: tuple[Keypose, ...], item: HingedObject, path: P
 
 def _find_object(name: str, task_path: Path) -> Path:
     builtins = [path.stem for path in BUILTIN.glob("*.urdf")]
-    path = BUILTIN / f"{name.lower()}.urdf" if name.lower() in builtins else task_path.parent / Path(name).expanduser()
+    path = BUILTIN / f"{name.lower()}.urdf" if name.lower() in builtins else beside(task_path.parent, name)
     if not path.is_file():
-        remedy = suggest(name, builtins)
+        remedy = other_case(path) or suggest(name, builtins)
         raise InputError(f"{task_path}: object is '{name}', which is no built-in and no URDF file. {remedy}")
     return path
 

@@ -1,0 +1,115 @@
+"""The cell file's arms and hands, and each arm's own kinematics file."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from bimanual import geometry
+from bimanual.cell.fields import Placement, Prefix, Topic, resolved
+from bimanual.cell.robots import ARM
+from bimanual.files import Foreign, Settings, beside, read_yaml
+
+_NOMINAL = geometry.pose_of([link.position for link in ARM], [link.rpy for link in ARM])
+_CALIBRATED_M, _CALIBRATED_RAD = 0.02, 0.05
+"""A calibration moves a joint by a millimetre or so. Other models' links are 5 cm or more longer or shorter."""
+
+
+class _Origin(Foreign):
+    x: float
+    y: float
+    z: float
+    roll: float
+    pitch: float
+    yaw: float
+
+
+class _Chain(Foreign):
+    shoulder: _Origin
+    upper_arm: _Origin
+    forearm: _Origin
+    wrist_1: _Origin
+    wrist_2: _Origin
+    wrist_3: _Origin
+
+    @property
+    def poses(self) -> np.ndarray:
+        """The angles are URDF's, as in Universal Robots' own description."""
+        values = np.array([[value for _, value in origin] for _, origin in self])
+        return geometry.pose_of(values[:, :3], values[:, 3:])
+
+    @model_validator(mode="after")
+    def _of_a_ur10e(self) -> Self:
+        for link, offset in zip(ARM, geometry.compose(geometry.invert(_NOMINAL), self.poses), strict=True):
+            metres, radians = np.linalg.norm([offset[:3], geometry.to_rotvec(offset[3:])], axis=1)
+            if not (metres < _CALIBRATED_M and radians < _CALIBRATED_RAD):
+                raise ValueError(
+                    f"{link.name} is {metres:.3g} m and {radians:.2g} rad from a UR10e's. Give the file that "
+                    "ur_calibration wrote for this arm."
+                )
+        return self
+
+
+class _KinematicsFile(Foreign):
+    """What `ur_calibration` writes."""
+
+    kinematics: _Chain
+
+
+class Arm(Settings):
+    base: Placement
+    """Of `base_link`. The controller's `base` frame is this one turned by 180 degrees about z."""
+    home_deg: tuple[float, float, float, float, float, float]
+    """Where the arm waits between trials. It also fixes the branch of the inverse kinematics."""
+    namespace: Topic
+    prefix: Prefix = ""
+    kinematics: _Chain | None = None
+    """Given as the path of the arm's calibration file."""
+    payload_kg: float = Field(default=4.3, gt=0, le=12.5)
+    state_topic: Topic = "joint_states"
+    command_topic: Topic = "forward_position_controller/commands"
+    speed_topic: Topic = "speed_scaling_state_broadcaster/speed_scaling"
+    program_topic: Topic = "io_and_status_controller/robot_program_running"
+    safety_topic: Topic = "io_and_status_controller/safety_mode"
+    mode_topic: Topic = "io_and_status_controller/robot_mode"
+    wrench_topic: Topic = "force_torque_sensor_broadcaster/wrench"
+
+    @field_validator("kinematics", mode="before")
+    @classmethod
+    def _read(cls, given: Any, info: ValidationInfo) -> Any:
+        if not (given and isinstance(given, str)):
+            return given
+        folder = (info.context or {}).get("folder", Path())
+        return read_yaml(beside(folder, given), _KinematicsFile).kinematics
+
+    @field_validator("home_deg")
+    @classmethod
+    def _regular(cls, home: tuple[float, ...]) -> tuple[float, ...]:
+        for link, angle in zip(ARM, np.radians(home), strict=True):
+            if not link.limits[0] < angle < link.limits[1]:
+                raise ValueError(f"{link.joint} at {np.degrees(angle):.0f} degrees is past its limit.")
+        if min(abs(np.sin(np.radians([home[2], home[4]])))) < 0.2:
+            raise ValueError(f"{list(home)} is a singular pose. Bend the elbow and wrist 2; angles are in degrees.")
+        return home
+
+    def topic(self, kind: str) -> str:
+        return resolved(self.namespace, getattr(self, f"{kind}_topic"))
+
+    def origins(self) -> np.ndarray:
+        """Each joint's pose in the link before it."""
+        return self.kinematics.poses if self.kinematics else _NOMINAL.copy()
+
+
+class Hand(Settings):
+    prefix: Prefix
+    mount: Placement = Placement(position=(0.0, 0.0, 0.03))
+    """The base of the hand's forearm, in the arm's `tool0`."""
+    state_topic: Topic
+    finger_topic: Topic
+    wrist_topic: Topic
+
+
+class Side(Settings):
+    arm: Arm
+    hand: Hand
