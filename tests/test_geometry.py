@@ -45,3 +45,26 @@ def test_average_ignores_the_sign_of_a_quaternion():
     for sign in (1, -1):
         mean = g.average(poses * np.array([[1] * 7, [1, 1, 1] + [sign] * 4]))
         assert_allclose(g.to_planar(mean), [1, 0, np.pi - 0.05], atol=1e-9)
+
+
+@pytest.mark.parametrize("angle", [1e-10, 1e-5, 1.0, np.pi - 1e-7])
+@pytest.mark.parametrize("shape", [(), (5,), (4, 3)])
+def test_random_rotations_of_any_size_and_batch_agree_with_scipy(angle, shape):
+    rng = np.random.default_rng([len(shape), int(1e6 * angle)])
+    axes, points, start = rng.normal(size=(3, *shape, 3))
+    rotvecs = angle * axes / np.linalg.norm(axes, axis=-1, keepdims=True)
+    step, first = (Rotation.from_rotvec(each.reshape(-1, 3)) for each in (rotvecs, start))
+    a = g.from_rotvec(start)
+    b, both = g.multiply(g.from_rotvec(rotvecs), a) * rng.choice([-1, 1], (*shape, 1)), step * first
+    assert_allclose(g.rotate(b, points).reshape(-1, 3), both.apply(points.reshape(-1, 3)), atol=1e-12)
+    assert_allclose(g.turn(a, b), rotvecs, atol=1e-12)
+    assert_allclose(g.to_rpy(b).reshape(-1, 3), both.as_euler("xyz"), atol=1e-9)
+    assert_allclose(np.abs((g.from_matrix(g.to_matrix(b)) * b).sum(-1)), 1, atol=1e-12)
+    assert_allclose(g.cross(axes, points), np.cross(axes, points), atol=1e-12)
+    pose = np.concatenate([start, b], axis=-1)
+    assert_allclose(g.transform(g.invert(pose), g.transform(pose, points)), points, atol=1e-12)
+
+
+def test_the_mean_of_random_poses_is_scipys():
+    for group in np.random.default_rng(0).integers(200, size=(10, 4)):
+        assert_allclose(g.to_matrix(g.average(POSES[group])[3:]), ROTATIONS[group].mean().as_matrix(), atol=1e-9)

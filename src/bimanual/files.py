@@ -148,7 +148,9 @@ def read_yaml(path: Path, model: type[Model]) -> Model:
     yaml = YAML(typ="base")
     yaml.Constructor = _AsText
     try:
-        documents = [document for document in yaml.load_all(read_text(path)) if document]
+        documents = [
+            document for document in yaml.load_all(read_text(path).replace("\N{NO-BREAK SPACE}", " ")) if document
+        ]
     except (YAMLError, RecursionError, ValueError, TypeError) as error:
         reason = " ".join(str(error).split("To suppress")[0].replace('in "<unicode string>", ', "at ").split())
         raise InputError(f"{path}: not valid YAML: {reason}") from None

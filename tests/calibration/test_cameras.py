@@ -15,7 +15,10 @@ from bimanual.calibration.videos import read_videos
 from bimanual.cell.cameras import Camera
 from bimanual.cell.fields import Placement
 from bimanual.files import InputError
+from bimanual.perception.camera import Intrinsics
 from tests.calibration.reference import BOARD, four_cameras, write_camera_info
+
+K = [500, 0, 320, 0, 501, 240, 0, 0, 1]
 
 
 def waved(cell, board=None, start=geometry.IDENTITY, reach=1.0, late=0.0):
@@ -73,6 +76,37 @@ def test_ros_camera_info_files_are_read(reference_data, tmp_path):
         read_camera_info(write_camera_info(tmp_path / "a.yaml", (640, 480), np.zeros(9), []))
 
 
+def test_a_camera_info_as_ros2_topic_echo_prints_it_is_read(tmp_path):
+    lists = "".join(
+        f"{key}:\n" + "".join(f"- {n}\n" for n in values) for key, values in {"d": [0.1] * 8, "k": K}.items()
+    )
+    head = "header:\n  frame_id: a\nheight: 480\nwidth: 640\ndistortion_model: rational_polynomial\n"
+    (tmp_path / "a.yaml").write_text(f"{head}{lists}binning_x: 0\n---\n")
+    assert read_camera_info(tmp_path / "a.yaml") == Intrinsics(640, 480, 500, 501, 320, 240, (0.1,) * 8)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("-0.3, 0.1", "-0,3, 0,1", "7 numbers for 1 x 5"),
+        ("plumb_bob", "equidistant", "plumb_bob"),
+        ("distortion_model: plumb_bob", "distortion_modle: equidistant", "Did you mean 'distortion_model'"),
+        ("0, 0, 1]", "320, 240, 1]", "camera_matrix is"),
+    ],
+)
+def test_a_camera_info_that_would_be_misread_is_refused(tmp_path, old, new, message):
+    path = write_camera_info(tmp_path / "a.yaml", (640, 480), K, [-0.3, 0.1, 0, 0, 0])
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        read_camera_info(path)
+
+
+def test_a_dictionary_may_be_spelt_freely_but_must_fill_the_board():
+    assert Board(square_mm=50, dictionary="5x5_100").dictionary == "DICT_5X5_100"
+    with pytest.raises(ValueError, match="has 50 markers, and this board 54"):
+        Board(square_mm=20, squares=(12, 9))
+
+
 def test_a_photographed_board_is_found_and_swapped_counts_are_named(reference_data):
     photo = cv2.imread(str(reference_data / "hand_eye/test_charuco_board_detection.jpg"), cv2.IMREAD_GRAYSCALE)
     boards = [
@@ -89,7 +123,7 @@ def test_every_print_of_a_board_with_even_rows_gives_the_same_corners(legacy, in
     board = Board(squares=(5, 4), square_mm=40)
     image = np.pad(board.pattern(legacy).generateImage((5 * 48, 4 * 48)), 30, constant_values=255)
     seen = Finder(board).find(255 - image if inverted else image)
-    assert np.array(seen.pixels) == pytest.approx(board.points[:, :2] * [1200, -1200] + [149.5, 125.5], abs=0.75)
+    assert np.array(seen.pixels) == pytest.approx(board.points[:, :2] * [1200, -1200] + [149.5, 125.5], abs=0.25)
 
 
 def test_a_rendered_board_is_located():

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from ruamel.yaml import YAML
 
 from bimanual.calibration.cell_file import update
 from bimanual.cell.config import SIMULATED_CELL, load_cell
@@ -38,7 +39,9 @@ BLOCK_AFTER = """  back_left:   # by the window
 """
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r\n")]
+)
 def test_only_the_numbers_change(tmp_path, encoding, newline):
     text, file, link = SIMULATED_CELL.read_text(), tmp_path / "cell.yaml", tmp_path / "link.yaml"
     file.write_text(text.replace(FLOW, BLOCK), encoding, newline=newline)
@@ -61,6 +64,13 @@ def test_the_example_keeps_every_comment(tmp_path):
     assert (
         re.findall("#.*", file.read_text()) == re.findall("#.*", text) and load_cell(file).timing.camera_delay_s == 0.04
     )
+
+
+def test_a_cell_that_a_program_wrote_with_its_nulls_is_updated(tmp_path, cell):
+    YAML(typ="safe").dump(cell.model_dump(mode="json"), file := tmp_path / "cell.yaml")
+    update(file, CHANGES, tmp_path / "before.yaml")
+    camera = load_cell(file).cameras["back_left"]
+    assert (camera.serial, camera.look_at, camera.rpy_deg[0], camera.color.rpy_deg[0]) == (None, None, -120.5, 6)
 
 
 def test_a_value_shared_by_an_alias_is_left_for_the_user(tmp_path):

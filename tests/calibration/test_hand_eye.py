@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 from ruamel.yaml import YAML
@@ -11,10 +12,10 @@ from bimanual.calibration.hand_eye import solve_hand_eye
 from bimanual.calibration.pose_files import Poses, read_poses
 from bimanual.calibration.world import LINK_FROM_OPTICAL
 from bimanual.cell.urdf import BASE_LINK_FROM_BASE
+from bimanual.cli.calibrate import Target, hand_eye
 from bimanual.files import InputError
 from bimanual.geometry import compose, invert
 from tests.calibration.reference import easy_samples, sampled_pairs, transform
-from tests.rig.harness import bimanual_json
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +56,9 @@ MISTAKES = {
 }
 
 
-def test_the_reference_pairs_give_the_known_answer(reference_data, tmp_path):
-    result = bimanual_json("calibrate", "hand-eye", reference_data / "hand_eye/pose_samples.json", cwd=tmp_path)
+def test_the_reference_pairs_give_the_known_answer(reference_data, tmp_path, capsys):
+    hand_eye(reference_data / "hand_eye/pose_samples.json", target=Target(out=tmp_path, json=True))
+    result = json.loads(capsys.readouterr().out)
     assert np.linalg.norm(np.array(result["base_from_camera"])[:3, 3] - [0.659, -0.249, 0.830]) < 0.003
     assert result["rms_mm"] == pytest.approx(4.6, abs=0.1) and (tmp_path / result["picture"]).exists()
 
@@ -71,6 +73,15 @@ def test_each_usual_mistake_is_named(request, camera, message, real):
     )
     with pytest.raises(InputError, match=message):
         solve_hand_eye(np.stack(MISTAKES[message](*pairs.swapaxes(0, 1)), axis=1))
+
+
+def test_opencv_agrees_when_it_is_given_inverted_arm_poses(camera):
+    pairs = sampled_pairs(camera)
+    arm, seen = geometry.to_homogeneous(invert(pairs[:, 0])), geometry.to_homogeneous(pairs[:, 1])
+    parts = arm[:, :3, :3], arm[:, :3, 3], seen[:, :3, :3], seen[:, :3, 3]
+    turn, shift = cv2.calibrateHandEye(*map(list, parts), method=cv2.CALIB_HAND_EYE_PARK)
+    metres, degrees = gaps(solve_hand_eye(pairs).base_from_camera, np.append(shift, geometry.from_matrix(turn)))
+    assert metres < 0.005 and degrees < 0.3
 
 
 def test_turns_about_one_axis_are_refused(camera):

@@ -26,6 +26,13 @@ def test_a_cell_is_real_slow_and_local_unless_its_file_says_otherwise(tmp_path, 
     assert all(topic.startswith("/sim/") for topic in Topics(cell).commands)
 
 
+def test_yaml_keeps_its_meaning_for_yes_null_and_merged_keys(tmp_path):
+    assert edited(tmp_path, "simulated: true", "simulated: Yes", SIMULATED_CELL).speed == 1
+    more = "a: &a {serial: 007, position: [1, 0, 1], look_at: [0, 0, 0]}\n  b: {<<: *a, serial: null}\n  front_right:"
+    cameras = edited(tmp_path, "front_right:", more, SIMULATED_CELL).cameras
+    assert (cameras["a"].serial, cameras["b"].serial, cameras["b"].position) == ("007", None, (1, 0, 1))
+
+
 def test_the_examples_agree_with_the_defaults_and_each_other():
     real = load_cell(REAL)
     assert real.safety.model_dump(exclude={"joint_effort"}) == Safety().model_dump(exclude={"joint_effort"})
@@ -52,6 +59,12 @@ def test_look_at_gives_a_level_optical_frame(cell):
         ("version: 1", "version: 2", "Upgrade"),
         ("[-12, -110, 107, -140, -71, -104]", "[-0.2, -1.9, 1.9, -2.4, -1.2, -1.8]", "home_deg.*degrees"),
         ("/left_arm", "/right_arm", "each side its own"),
+        ("/left_arm", "right_arm", "both arms have the command_topic"),
+        ("forward_position_controller/commands", "forward_position_controller/commands/", "command_topic"),
+        ("speed: 0.25", "speed: 0,25", "speed is '0,25'.*decimal point"),
+        ("speed: 0.25", "speed:", "speed has no value"),
+        ("speed: 0.25", "speed: 0.25\nSpeed: 1", "given twice"),
+        ("speed: 0.25", "speed: 0.25\n---", "2 documents"),
         ("/left_arm", "/left arm", "left.arm.namespace"),
         ("# kinematics: right", "kinematics: right", "right_calibration.yaml: No such file"),
         ("[0, 0, -0.1]", "[0, 0, 0.1]", "support: its top"),

@@ -10,6 +10,7 @@ from bimanual.cell import robots
 from bimanual.cell.config import SIMULATED_CELL, load_cell
 from bimanual.cell.kinematics import Arms
 from bimanual.cell.model import joint_columns
+from bimanual.files import InputError
 from bimanual.sim_bridge.scene import build_scene
 
 ANGLES = np.random.default_rng(0).uniform(-3, 3, (50, 2, 6))
@@ -95,3 +96,8 @@ def test_an_arms_own_calibration_and_mount_are_used(tmp_path, cell, task):
     assert_allclose(moved[0], [0, 0, 0.002], atol=1e-9)
     assert np.linalg.norm(moved[1]) == pytest.approx(0.02)
     assert_matches_the_urdf(changed, task.item)
+    links["shoulder"]["z"] = 0.1625  # a UR5e's
+    links["forearm"]["x"] = -0.425
+    YAML(typ="safe").dump({"kinematics": links}, tmp_path / "right.yaml")
+    with pytest.raises(InputError, match=r"right\.yaml.*forearm is 0\.188 m .* from a UR10e's"):
+        load_cell(tmp_path / "cell.yaml")

@@ -1,14 +1,15 @@
 import json
 import re
 
+import cv2
 import pytest
 
 from bimanual.cell.config import Box
-from bimanual.files import InputError
+from bimanual.cli.task import check
+from bimanual.files import FailureError, InputError
 from bimanual.tasks.checks import find_faults
 from bimanual.tasks.picture import draw_task
 from bimanual.tasks.task import BUILTIN, builtin_tasks, load_task
-from tests.rig.harness import bimanual
 
 LIFT = "{t: 2, position: [0, 0, 0.15]}"
 
@@ -55,12 +56,14 @@ def test_the_cell_decides_what_is_in_the_way(tmp_path, cell):
     assert "keep-out box shelf" in fault.detail and fault.time_s == pytest.approx(1 + 0.079 / 0.15, abs=0.04)
 
 
-def test_check_exits_with_1_on_a_fault_and_still_draws_and_summarises(tmp_path, cell):
+def test_check_fails_on_a_fault_and_still_draws_and_summarises(tmp_path, cell, capsys):
     task, picture = task_of(tmp_path, "{t: 3, rpy_deg: [0, 30, 0]}"), tmp_path / "motion.png"
-    result = bimanual("task", "check", tmp_path / "task.yaml", "--picture", picture, "--json")
-    summary = json.loads(result.stdout)
-    assert (result.returncode, summary["duration_s"], summary["faults"][0]["kind"]) == (1, 3, "collision")
-    assert "through the support" in result.stderr and picture.read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(FailureError, match="through the support"):
+        check(str(tmp_path / "task.yaml"), picture=picture, json=True)
+    summary = json.loads(capsys.readouterr().out)
+    assert (summary["duration_s"], summary["faults"][0]["kind"]) == (3, "collision")
+    blue, _, red = cv2.imread(str(picture))[:300].astype(int).transpose(2, 0, 1)
+    assert (red > blue + 50).sum() > 5000 and (blue > red + 50).sum() > 5000  # both parts are drawn
     picture.write_bytes(b"a photograph")
     with pytest.raises(InputError, match="no drawing of a task"):
         draw_task(picture, cell, task, [])

@@ -83,6 +83,20 @@ def test_a_mesh_in_millimetres_needs_its_scale(tmp_path):
         load_object(written(tmp_path, BRICK, "base.stl", *scaled))
 
 
+def test_an_obj_whose_relative_indices_would_be_misread_is_refused(tmp_path):
+    (tmp_path / "a.obj").write_text("".join(f"v 0 0 {z}\nv 1 0 {z}\nv 0 1 {z}\nf -3 -2 -1\n" for z in (0, 1)))
+    with pytest.raises(InputError, match="relative"):
+        meshes.read_mesh(tmp_path / "a.obj")
+
+
+def test_a_scenes_parts_are_placed_and_a_mirrored_one_still_faces_outwards(tmp_path):
+    scene = trimesh.Scene(BRICK)
+    scene.add_geometry(BRICK.copy(), transform=np.diag([-1.0, 1, 1, 1]) + np.eye(4, k=3))
+    scene.export(tmp_path / "a.glb")
+    mesh = meshes.read_mesh(tmp_path / "a.glb")
+    assert_allclose([mesh.volume, mesh.vertices[:, 0].max()], [2 * BRICK.volume, 1.1], rtol=1e-5)
+
+
 def test_fixed_links_join_their_part(tmp_path, no_coacd):
     extra = """<link name="foot"><inertial><mass value="0.2"/></inertial>
       <visual><geometry><mesh filename="base.stl" scale="0.5"/></geometry></visual></link>

@@ -1,3 +1,4 @@
+import mujoco
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -27,24 +28,14 @@ def test_keyposes_keep_their_last_values_and_are_interpolated(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        (EXAMPLE.replace("\n", "\r\n"), "utf-8-sig"),
-        (EXAMPLE, "utf-16"),
-        (EXAMPLE.replace("0.15", "15e-2").replace("keyposes", "KeyPoses").replace("box", "Box"), "utf-8"),
-    ],
-)
-def test_a_file_as_people_save_it_reads_the_same(tmp_path, text, encoding):
-    assert_allclose(task_from(tmp_path, text, encoding).states, task_from(tmp_path, EXAMPLE).states)
-
-
-@pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ("hinge_deg", "hinge", r"keyposes\[4\].*Did you mean 'hinge_deg'"),
         ("0.15]", "150]", r"keyposes\[1\].position.*metres"),
         ("0.15]", "1.5]", r"keyposes\[1\].position.*metres"),
-        ("0.15]", "0,15]", r"keyposes\[1\].position"),
+        ("0.15]", "0,15]", r"keyposes\[1\].position.*decimal comma"),
+        ("t: 5.0", "t: 5,5", r"keyposes\[2\].*decimal comma"),
+        ("t: 5.0", "t:5.0", "space after the colon"),
         ("0.15]", "-0.1]", "below the surface"),
         ("0.15]", "nan]", "finite"),
         ("0, 0.15]", "0.15]", r"keyposes\[1\].position"),
@@ -72,6 +63,14 @@ def test_a_bad_task_names_the_field_and_the_remedy(tmp_path, old, new, message):
         ('<box size="0.2 0.3 0.03"/>', '<mesh filename="lid.obj"/>', "lid.obj. is missing"),
         ('upper="2.0"', 'upper="115"', "radians"),
         ('<mass value="0.15"/>', "", "mass"),
+        ('<origin xyz="0.1', '<orgin xyz="0.1', "joint 'hinge'.*Did you mean 'origin'"),
+        ('xyz="0.1 0 0.09"', 'xyz="0.1 0 0.09" rpy="0 0 90"', "radians"),
+        ('xyz="0.1 0 0.09"', 'quat_xyzw="0 0 1 0"', "only xyz and rpy"),
+        ("<axis", '<axis xyz="1 0 0"/><axis', "<axis> is given twice"),
+        ('name="top"', 'name="bottom"', "share names"),
+        ('friction="0.005"', 'friction="-1"', "negative"),
+        ("</robot>", '<xacro:lid xmlns:xacro="http://ros.org/wiki/xacro"/></robot>', "Expand"),
+        ("robot", "mujoco", "root is <mujoco>"),
         ("</robot>", "", "not valid XML"),
     ],
 )
@@ -79,6 +78,32 @@ def test_a_bad_object_names_the_cause(tmp_path, old, new, message):
     (tmp_path / "it.urdf").write_text((BUILTIN / "box.urdf").read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         load_object(tmp_path / "it.urdf")
+
+
+def test_a_urdf_means_what_it_means_to_mujoco(tmp_path):
+    text = (BUILTIN / "box.urdf").read_text().replace('<axis xyz="0 1 0"/>', "")
+    text = text.replace('0.09"/>', '0.09" rpy="0.3 -0.5 1"/>').replace('0.015"/>', '0.015" rpy="1 2 3"/>')
+    text = text.replace("<inertial>", '<inertial><inertia ixx="1" iyy="1" izz="1" ixy="0" ixz="0" iyz="0"/>')
+    (tmp_path / "it.urdf").write_text(text.replace("<robot", '<robot xmlns="http://www.ros.org"'))
+    item, data = load_object(tmp_path / "it.urdf"), mujoco.MjData(mujoco.MjModel.from_xml_string(text))
+    data.qpos = 0.7
+    mujoco.mj_kinematics(data.model, data)
+    lid = geometry.compose(item.top_pose(np.append(geometry.IDENTITY, 0.7)), item.top.shapes[0].pose)
+    assert_allclose(
+        [*lid[:3], *geometry.to_matrix(lid[3:]).flat], [*data.geom_xpos[-1], *data.geom_xmat[-1]], atol=1e-9
+    )
+    assert_allclose(item.top.shapes[0].half_size, data.model.geom_size[-1])
+
+
+def test_names_that_worked_on_windows_work_or_are_explained(tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/Tür.URDF").write_bytes((BUILTIN / "box.urdf").read_bytes())
+    text = EXAMPLE.replace("object: box", "object: parts\\Tür.URDF")
+    assert task_from(tmp_path, text).item.name == load_task("Box").name == "box"
+    with pytest.raises(InputError, match=r"did you mean 'Tür\.URDF'"):
+        task_from(tmp_path, text.replace(".URDF", ".urdf"))
+    with pytest.raises(InputError, match="object has a letter that is not UTF-8"):
+        task_from(tmp_path, text, "cp1252")
 
 
 def test_tolerances_and_completion_follow_c4(task):

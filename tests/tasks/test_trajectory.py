@@ -106,6 +106,9 @@ def test_wrists_move_into_the_world_with_the_object(tmp_path):
         (CLEAN.replace(",", ";").replace("0.075", "0,075"), "one decimal mark"),
         (CLEAN.partition("\n")[2], "no header row"),
         (HEADER, "0 rows"),
+        (CLEAN.replace("hinge", ""), "hinge is missing"),
+        (CLEAN.replace("hinge", "hinge,note").replace("\n5.0", ',"ajar\n5.0'), 'line 21 has a "'),
+        (CLEAN.replace("hinge", "hinge (\N{REPLACEMENT CHARACTER})"), "not UTF-8"),
     ],
     ids=lambda value: value[:24],
 )

@@ -49,7 +49,8 @@ def update(path: Path, changes: Changes, backup: Path) -> None:
 
 
 def _set(text: str, keys: tuple[str, ...], value: Any) -> str:
-    node, edits = YAML(typ="base").compose(text.encode(errors="replace").decode()), []
+    plain = text.encode(errors="replace").decode().replace("\N{NO-BREAK SPACE}", " ")  # of the same length
+    node, edits = YAML(typ="base").compose(plain), []
     for depth, key in enumerate(keys):
         entries = {name.value.strip().lower(): (name, child) for name, child in node.value}
         entries |= {name.value: (name, child) for name, child in node.value}

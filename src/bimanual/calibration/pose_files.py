@@ -60,7 +60,7 @@ class _Sample(Foreign):
     tracking: _Transform
 
 
-class _Parameters(Foreign):
+class _Parameters(Foreign, str_to_lower=True):
     """A file of samples leaves them empty."""
 
     calibration_type: str = ""
@@ -89,7 +89,7 @@ def read_poses(path: Path) -> Poses:
         return Poses(geometry.from_homogeneous(matrices) if len(matrices) else np.empty((0, 2, 7)))
     saved = read_yaml(path, _EasyHandEye)
     kind, camera = saved.parameters.calibration_type, saved.parameters.tracking_base_frame
-    if kind.lower() not in ("", "eye_on_base"):
+    if kind not in ("", "eye_on_base"):
         raise InputError(f"{path}: calibration_type is {kind}. These cameras are fixed: calibrate with eye_on_base.")
     if camera.endswith(("_link", "color_frame", "depth_frame")) and "optical" not in camera:
         raise InputError(f"{path}: tracking_base_frame is {camera}: {LINK_FRAME}.")

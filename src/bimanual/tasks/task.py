@@ -180,7 +180,7 @@ def _through_keyposes(keyposes: tuple[Keypose, ...], item: HingedObject, path: P
 
 
 def _find_object(name: str, task_path: Path) -> Path:
-    builtins = [path.stem for path in BUILTIN.glob("*.urdf")]
+    builtins = sorted(path.stem for path in BUILTIN.glob("*.urdf"))
     path = BUILTIN / f"{name.lower()}.urdf" if name.lower() in builtins else beside(task_path.parent, name)
     if not path.is_file():
         remedy = other_case(path) or suggest(name, builtins)
