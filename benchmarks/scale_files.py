@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -24,6 +25,8 @@ from tests.calibration.reference import easy_samples, sampled_pairs, write_camer
 from tests.tasks.samples import SEQUENCE, write_arctic
 
 SIZES = (1, 10)
+_PRISMS = {49_152: (12, 5), 524_288: (8, 7)}
+"""By their faces: how many sides, and how often each triangle is split in four."""
 
 
 def files(folder: Path) -> Figures:
@@ -54,7 +57,7 @@ def meshes(folder: Path, seed: int = SEED) -> Figures:
     """The bottom part is a convex scan, which needs no cutting. The first check fills the cache."""
     figures = {}
     for kind in ("stl", "obj"):
-        for faces in 50_000 * np.array(SIZES):
+        for faces in _PRISMS:
             task = _scanned(folder, kind, faces, seed)
             with _cache_in(folder / kind):
                 figures |= _checked(f"{kind}, {faces} faces, first", task)
@@ -66,8 +69,9 @@ def meshes(folder: Path, seed: int = SEED) -> Figures:
 
 
 def cutting(folder: Path, seed: int = SEED) -> Figures:
+    """By CoACD."""
     with _cache_in(folder / "cut"):
-        return _checked("a bowl, 500000 faces, first", _scanned(folder, "stl", 500_000, seed, hollow=True))
+        return _checked("a bowl, 524288 faces, first", _scanned(folder, "stl", 524_288, seed, hollow=True))
 
 
 def arctic(folder: Path) -> Figures:
@@ -115,7 +119,7 @@ def _checked(name: str, task: Path, picture: bool = False) -> Figures:
     return {f"{line}: {name}": usage("task", "check", task, *options[line]) for line in list(options)[: 1 + picture]}
 
 
-def _cache_in(folder: Path) -> patch.dict:
+def _cache_in(folder: Path) -> AbstractContextManager[object]:
     return patch.dict(os.environ, XDG_CACHE_HOME=str(folder), MPLCONFIGDIR=matplotlib.get_cachedir())
 
 
@@ -126,13 +130,15 @@ def _keyposes(path: Path, times: np.ndarray, rows: np.ndarray) -> Path:
 
 
 def _scanned(folder: Path, kind: str, faces: int, seed: int, hollow: bool = False) -> Path:
-    """The built-in task `box`, on an ellipsoid with 0.01 mm of noise. A bowl has the upper half pressed in."""
-    index = np.arange(faces // 2 + 2)
-    height, turn = 1 - (2 * index + 1) / len(index), index * np.pi * (3 - 5**0.5)
-    ball = trimesh.convex.convex_hull(np.column_stack([*(1 - height**2) ** 0.5 * [np.cos(turn), np.sin(turn)], height]))
-    vertices = ball.vertices * [0.1, 0.15, 0.045] + np.random.default_rng(seed).normal(0, 1e-5, ball.vertices.shape)
-    vertices[:, 2] *= np.where(hollow & (vertices[:, 2] > 0), -0.7, 1)
-    trimesh.Trimesh(vertices + np.array([0, 0, 0.045]), ball.faces, process=False).export(folder / f"scan.{kind}")
+    """The built-in task `box`, on a prism with 0.01 mm of noise. A bowl has its top pressed in."""
+    sides, splits = _PRISMS[faces]
+    mesh = trimesh.creation.cylinder(1.0, 1.0, sides).apply_translation([0, 0, 0.5])
+    for _ in range(splits):
+        mesh = mesh.subdivide()
+    x, y, z = mesh.vertices.T
+    vertices = np.column_stack([x, y, z * (0.15 + 0.85 * (x**2 + y**2) ** 2 if hollow else 1)]) * [0.1, 0.15, 0.09]
+    vertices += np.random.default_rng(seed).normal(0, 1e-5, vertices.shape)
+    trimesh.Trimesh(vertices, mesh.faces, process=False).export(folder / f"scan.{kind}")
     head, _, rest = (BUILTIN / "box.urdf").read_text().partition("<collision>")
     shape = f'<collision><geometry><mesh filename="scan.{kind}"/></geometry></collision>'
     (folder / "scan.urdf").write_text(head + shape + rest[rest.index("</link>") :])

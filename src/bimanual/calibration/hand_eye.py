@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from bimanual import geometry
 from bimanual.calibration.fitting import gaps, nearest_rotation, rms
@@ -147,6 +146,8 @@ def _fit(pairs: np.ndarray) -> HandEye:
 
 def _refined(pairs: np.ndarray, fit: HandEye) -> HandEye:
     """Shifts and turns together, each weighed by its own scatter. Positions pin the camera's rotation best."""
+    from scipy.optimize import least_squares  # a third of a second that the other calibrations need not spend
+
     start, kept = np.array([fit.base_from_camera, fit.effector_from_target]), pairs[fit.kept]
     scatter = np.repeat([fit.residual_m, rms(fit.errors[fit.kept, 3:])], 3) + 1e-9
 

@@ -164,6 +164,5 @@ MOTORS_TO_JOINTS = (JOINTS_TO_MOTORS / JOINTS_TO_MOTORS.sum(0)).T
 JOINT_LIMITS = np.array([link.limits for link in ARM + HAND]).T
 MOTOR_LIMITS = JOINT_LIMITS @ JOINTS_TO_MOTORS
 MOTOR_SPEEDS = np.array([link.speed for link in ARM + HAND]) @ JOINTS_TO_MOTORS
-JOINT_EFFORTS = np.array([link.effort for link in ARM + HAND], dtype=float)
 ARM_SERVO_LAG_S = 0.03
 """The UR driver's `servoj` look-ahead time: the arm trails its command by this much."""

@@ -1,13 +1,10 @@
-"""Reading users' files into checked values, and writing files so that a kill never leaves half of one."""
+"""Reads YAML and JSON into checked values, and says which field is wrong."""
 
-import difflib
-import hashlib
 import json
-import os
 import re
 import reprlib
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -15,8 +12,9 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, BaseConstructor, YAMLError
 
-MAX_SETTINGS_BYTES = 1_000_000
-UNREADABLE, NOT_UTF8 = "\N{REPLACEMENT CHARACTER}", "has a letter that is not UTF-8. Save the file as UTF-8."
+from bimanual.files.disk import MAX_SETTINGS_BYTES, NOT_UTF8, UNREADABLE, read_text
+from bimanual.files.errors import InputError, resembles, suggest
+
 _COMMA = "A decimal comma makes two values of one: use a point."
 _REMEDIES = {
     "float_parsing": "Write it like -0.25 or 1e-3, with a decimal point and no unit.",
@@ -24,22 +22,6 @@ _REMEDIES = {
     "tuple_type": "Write a list like [1, 2.5, 3].",
     "model_type": "Write it as `key: value` lines, indented with spaces.",
 }
-
-
-class InputError(Exception):
-    """Something the user gave is wrong. The message names it and the remedy, and is shown without a traceback."""
-
-
-class FailureError(Exception):
-    """The input was sound, but what was asked could not be done. Also shown without a traceback."""
-
-
-class AbortedError(FailureError):
-    """A run cannot go on. Finished trials are kept."""
-
-
-class RefusedError(FailureError):
-    """The command node did not carry out a request."""
 
 
 class Settings(BaseModel):
@@ -89,47 +71,6 @@ def _respelt(name: str, value: Any, kind: Any) -> Any:
     if get_origin(kind) is Literal:
         return {str(choice).lower(): choice for choice in get_args(kind)}.get(value.lower(), value)
     return float(value) if kind is int and re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d+", value) else value
-
-
-def resembles(word: str, known: Iterable[str], share: float = 0.75) -> str:
-    """The known word of which this may be a misspelling, if any."""
-    choices = {choice.lower(): choice for choice in known}
-    return "".join(choices[near] for near in difflib.get_close_matches(word.lower(), choices, 1, share))
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or else lists them all."""
-    choices = list(known)
-    near = resembles(word, choices, 0.6)
-    return f"Did you mean '{near}'?" if near else f"Use one of: {', '.join(choices)}."
-
-
-def beside(folder: Path, name: str) -> Path:
-    """A path as a file in `folder` gives it, perhaps with backslashes."""
-    return folder / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111, since pathlib's raises on `~lid.stl`
-
-
-def other_case(path: Path) -> str:
-    """For a missing file, a sentence about one that Windows would have opened in its place."""
-    names = [each.name for each in path.parent.glob("*") if each.name.lower() == path.name.lower() and each != path]
-    return f"Letter case counts: did you mean '{names[0]}'?" if names else ""
-
-
-def read_bytes(path: Path, limit: int = MAX_SETTINGS_BYTES) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limit + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. {other_case(path) or 'Check the path.'}") from None
-    if len(content) > limit:
-        raise InputError(f"{path}: larger than the limit of {limit:,} bytes for this kind of file.")
-    return content
-
-
-def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Other bytes become `UNREADABLE`."""
-    content = read_bytes(path, limit)
-    return content.decode(json.detect_encoding(content), errors="replace")
 
 
 class _AsText(BaseConstructor):
@@ -209,42 +150,3 @@ def require_version(version: int, newest: int) -> int:
 def versions_up_to(newest: int) -> AfterValidator:
     """Annotates a stored format's `version` field."""
     return AfterValidator(lambda version: require_version(version, newest))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` in one step once the block has written it."""
-    scratch = path.with_name(f".partial.{path.name}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-@contextmanager
-def saving(path: Path) -> Iterator[Path]:
-    """`replacing`, for a path that the user chose."""
-    make_folder(path.parent)
-    try:
-        with replacing(path) as scratch:
-            yield scratch
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another name.") from None
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
-
-
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot make this folder: {error.strerror}. Choose another.") from None
-
-
-def digest_of(*contents: bytes) -> str:
-    """A short name for these bytes."""
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
