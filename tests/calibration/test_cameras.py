@@ -23,17 +23,15 @@ K = [500, 0, 320, 0, 501, 240, 0, 0, 1]
 
 def waved(cell, board=None, start=geometry.IDENTITY, reach=1.0, late=0.0):
     """Corners as four videos would give them. The last camera's is `late` by some views."""
-    board, rng, views = board or Board(square_mm=50), np.random.default_rng(0), []
-    for step in range(40):
-        views.append({})
-        for name, camera in cell.cameras.items():
-            wave = reach * np.sin(max(0, step - 3 - late * (name == "back_left")) * np.arange(2, 8) / 20)
-            pose = geometry.compose(start, geometry.pose_of(wave[:3] * 0.15, wave[3:] * 0.4))
-            colour = geometry.compose(camera.pose, DEPTH_FROM_COLOUR)
-            pixels = project(geometry.transform(geometry.compose(geometry.invert(colour), pose), board.points), COLOUR)[
-                0
-            ]
-            views[-1][name] = Corners(ids=list(range(24)), pixels=rng.normal(pixels, 0.15).tolist())
+    board, rng, views = board or Board(square_mm=50), np.random.default_rng(0), [{} for _ in range(40)]
+    for name, camera in cell.cameras.items():
+        steps = np.maximum(0, np.arange(40) - 3 - late * (name == "back_left"))
+        wave = reach * np.sin(steps[:, None] * np.arange(2, 8) / 20)
+        poses = geometry.compose(start, geometry.pose_of(wave[:, :3] * 0.15, wave[:, 3:] * 0.4))
+        poses = geometry.compose(geometry.invert(geometry.compose(camera.pose, DEPTH_FROM_COLOUR)), poses)
+        pixels = project(geometry.transform(poses[:, None], board.points).reshape(-1, 3), COLOUR)[0]
+        for view, seen in zip(views, rng.normal(pixels, 0.15).reshape(40, 24, 2), strict=True):
+            view[name] = Corners(ids=list(range(24)), pixels=seen.tolist())
     lenses = {name: Lens(intrinsics=COLOUR, depth_from_colour=DEPTH_FROM_COLOUR.tolist()) for name in cell.cameras}
     return Capture(board=Board(square_mm=50), lenses=lenses, views=views, step_s=0.2)
 
@@ -186,7 +184,7 @@ def test_a_mistake_in_the_capture_is_named(cell, mistake, origin_mm, message):
     ],
 )
 def test_a_fault_of_one_camera_is_named(cell, capture, change, message):
-    faulty = capture.model_copy(deep=True)
+    faulty = capture.model_copy(update={"views": [dict(view) for view in capture.views]})
     for step, view in enumerate(faulty.views):
         change(view, step)
     with pytest.raises(InputError, match=message):

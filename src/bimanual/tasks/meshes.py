@@ -69,11 +69,8 @@ def _loaded(path: Path, content: bytes, kind: str) -> Mesh:
     import trimesh  # half a second that the control nodes need not spend
 
     try:
-        others, options = (
-            trimesh.resolvers.FilePathResolver(str(path)),
-            {"maintain_order": True, "skip_materials": True},
-        )
-        scene = trimesh.load_scene(io.BytesIO(content), kind, others, process=False, **options)
+        file, others = io.BytesIO(content), trimesh.resolvers.FilePathResolver(str(path))
+        scene = trimesh.load_scene(file, kind, others, process=False, maintain_order=True, skip_materials=True)
         scene = scene.convert_units("meters") if scene.units else scene
         meshes = [Mesh(np.empty((0, 3)), np.empty((0, 3), dtype=int))]
         # The scene's own `to_mesh` copies colours, normals and caches, and so doubles the memory.

@@ -102,8 +102,8 @@ def _paint(axes: Axes, meshes: list[Mesh], colours: np.ndarray) -> None:
     light = 0.7 + 0.3 * normals[order] @ _LIGHT / np.linalg.norm(normals[order], axis=1)
     shades = np.repeat(colours[: len(meshes)], [len(mesh.faces) for mesh in meshes], axis=0)[order] * light[:, None]
     # A collection of polygons would make a Python object of each triangle.
-    corners = (triangles[order] @ _VIEW[:, :2]).reshape(-1, 2)
-    flat = Triangulation(*corners.T, np.arange(len(corners)).reshape(-1, 3))
+    x, y = (triangles[order] @ _VIEW[:, :2]).reshape(-1, 2).T
+    flat = Triangulation(x, y, np.arange(len(x)).reshape(-1, 3))
     axes.add_collection(TriMesh(flat, facecolors=shades.repeat(3, axis=0), in_layout=False), autolim=False)
 
 
