@@ -1,6 +1,5 @@
 """The graph in real time, with the simulated devices and the evaluator on the same cores."""
 
-import json
 import os
 import shutil
 import time
@@ -14,7 +13,7 @@ from benchmarks.trials import summary
 from bimanual import geometry
 from bimanual.control.messages import Status, Step
 from bimanual.evaluation.recording import read_recording
-from bimanual.evaluation.store import REPORT, RunFolder
+from bimanual.evaluation.store import RunFolder
 from bimanual.policies import bundle
 from bimanual.policies.plan import Plan
 from tests.rig import write_cell
@@ -54,7 +53,9 @@ def soak(folder: Path) -> Figures:
             memory.append([node.memory_info().rss / 1e6 for node in nodes.values()])
             evaluate.expect("trial ")
         minutes = (time.monotonic() - began) / 60
-        report = json.loads((folder / REPORT).read_text())
+        finished = RunFolder(folder).report
+        finished.trials = [trial for trial in finished.trials if trial.true_completion is not None]
+        report = finished.model_dump(mode="json")
         evaluate.process.terminate()
         evaluate.wait()
     return (
@@ -78,9 +79,7 @@ def sixty_hertz(folder: Path) -> Figures:
     goal = shipped.task.goal(control.rate_hz)
     times = np.arange(len(goal)) * control.period
     plan = Plan(control.rate_hz, goal, shipped.plan.wrists_at(geometry.IDENTITY, times), shipped.plan.hands_at(times))
-    bundle.save_bundle(
-        policy, shipped.manifest.model_copy(update={"control": control}), shipped.task, plan, shipped.model
-    )
+    bundle.save_bundle(policy, shipped.manifest.model_copy(update={"control": control}), [shipped.task], plan, {})
     with deployed("--policy", policy):
         report = bimanual_json("evaluate", "--trials", 3, "--seed", SEED, "--out", folder / "run")
     return summary(report) | _timing(folder / "run", 3)

@@ -45,6 +45,8 @@ class Bench:
     def _sense(self):
         joints, stamp = self.watchdog.joints, self.now + self.stamp_offset
         for side in range(2):
+            if "speed" not in self.silent:
+                self.watchdog.pendants[side].speed_stamp = self.now
             self.watchdog.on_force(self.now, side, (0.0, 0.0, 30.0 + self.force))
             for name, reader, values in (
                 ("arm", joints.arms[side], self.joints[side, :6]),
@@ -96,6 +98,7 @@ def test_nothing_is_sent_before_arming_and_the_first_command_is_the_measured_pos
 FAULTS = {
     "silent arm": (lambda b: b.silent.add("arm"), "stale joints", 0.1),
     "silent hand": (lambda b: b.silent.add("hand"), "stale joints", 0.1),
+    "silent speed scaling": (lambda b: b.silent.add("speed"), "stale joints", 0.26),
     "stamps in the future": (lambda b: setattr(b, "stamp_offset", 5.0), "stale joints", 0.1),
     "stamps going backwards": (lambda b: setattr(b, "stamp_offset", -5.0), "stale joints", 0.1),
     "silent policy": (lambda b: b.silent.add("policy"), "stale policy", 0.1),
@@ -107,7 +110,7 @@ FAULTS = {
     "stuck arms": (lambda b: setattr(b, "follows", False), "tracking error", 0.3),
     "leaping target": (lambda b: b.target.__setitem__((0, 4), 1.0), "tracking error", 0.04),
     "wrist force": (lambda b: setattr(b, "force", 101.0), "wrist force", 0.01),
-    "joint effort": (lambda b: setattr(b, "effort", -50.0), "joint effort", 0.05),
+    "5 A in a wrist motor": (lambda b: setattr(b, "effort", -5.0), "joint effort", 0.05),
     "second publisher": (lambda b: setattr(b.watchdog, "rival", "someone"), "second publisher", 0.01),
     "stop service": (lambda b: b.commander.stop(b.now, Stop(cause="stop requested")), "stop requested", 0.01),
 }
@@ -185,6 +188,14 @@ def test_a_collision_ahead_stops_it(bench):
         bench.target = bench.joints @ JOINTS_TO_MOTORS + np.outer([1, -1], np.eye(26)[0]) * 0.2
         bench.run(0.034)
     assert bench.stop.cause == "collision ahead" and "right_" in bench.stop.detail and "left_" in bench.stop.detail
+
+
+def test_an_arm_that_never_moves_is_asked_about_its_controller(bench):
+    bench.follows = False
+    bench.commander.arm(bench.now)
+    bench.phase, bench.target = "move", bench.joints @ JOINTS_TO_MOTORS
+    bench.run(0.5)
+    assert bench.stop.cause == "tracking error" and "controller active?" in bench.stop.detail
 
 
 def test_arming_again_keeps_a_squeeze(bench):

@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 
 from bimanual import geometry
 from bimanual.control.messages import Scene, Status, Step, Truth
+from bimanual.evaluation.protocol import Evaluator
 from bimanual.evaluation.session import Session
+from bimanual.files import AbortedError
 from bimanual.perception.fusion import Fused, Sighting
 
 
@@ -35,3 +39,26 @@ def test_nothing_is_asked_of_nodes_that_do_not_hear_yet():
     session = Session(SlowToConnect(), simulated=False)
     session.greet()
     assert session.link.now > 101
+
+
+def test_an_interrupted_trial_stops_the_robots_before_it_is_saved(cell, pilot, task):
+    events, home = [], [*cell.home[0], *[0.1] * 20, *cell.home[1], *[0.1] * 20]
+
+    def exchange(directive):
+        if directive.phase == "move":
+            raise AbortedError("interrupted")
+        heard = {"stamp": 1.0, "directive_stamp": 1.0}
+        return [Fused(**heard), Step(**heard), Status(state="armed", motors=home, **heard)]
+
+    session = Session(SimpleNamespace(now=1.0, exchange=exchange, call=events.append), simulated=False)
+    folder = SimpleNamespace(
+        report=SimpleNamespace(seed=0, inject=None),
+        remaining=lambda: range(1),
+        begin=lambda index: None,
+        record=lambda message: None,
+        save=lambda trial, trace: events.append(trial.stop_reason),
+    )
+    attendant = SimpleNamespace(begin=lambda: None, place=lambda index: task.item.rest)
+    with pytest.raises(AbortedError):
+        Evaluator(cell, pilot, folder, session, attendant).run(print)
+    assert events == ["stop", "aborted: interrupted"]

@@ -1,24 +1,32 @@
 """`bimanual evaluate` on the graph that it starts itself."""
 
+import html
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 from rosbags.highlevel import AnyReader
 
+from bimanual.cli.evaluate import evaluate
 from bimanual.evaluation.page import write_page
 from bimanual.evaluation.recording import read_recording
+from bimanual.evaluation.replay import replay
 from bimanual.evaluation.store import RunFolder
+from bimanual.files import InputError
 from bimanual.nodes import network
+from bimanual.policies.bundle import load_bundle
+from tests.conftest import ALONE
 from tests.rig import write_cell
-from tests.rig.harness import Command, alive, bimanual, bimanual_json, wait_for
+from tests.rig.harness import Command, alive, bimanual_json, wait_for
 
 SHORT = "--task", Path(__file__).with_name("lift.yaml")
 DRIVER = """
@@ -37,10 +45,29 @@ while True:
 """
 
 
+ON_DOMAIN_0 = os.environ | {"ROS_DOMAIN_ID": "0", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+MARKUP = "</script><script>alert(1)</script>\"'[/red]{{ 7 * 7 }}"
+
+
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def driver():
+    """One that listens on the default domain, where this process has a network of its own."""
+    with ExitStack() as stack:
+        if listener := ALONE and Command("-c", DRIVER, "driver", program=[sys.executable], env=ON_DOMAIN_0):
+            stack.enter_context(listener).expect("listening")
+        yield listener
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, driver):
     out = tmp_path_factory.mktemp("run") / "two trials"
-    return out, bimanual_json("evaluate", *SHORT, "--trials", 2, "--seed", 3, "--out", out)
+    return out, bimanual_json("evaluate", *SHORT, "--trials", 2, "--seed", 3, "--out", out, env=ON_DOMAIN_0)
+
+
+def test_a_driver_on_the_default_domain_hears_nothing(own_network, driver, run):
+    assert driver.lines == ["listening\n"]
+    with driver, Command("-c", DRIVER, "neighbour", program=[sys.executable], env=ON_DOMAIN_0):
+        driver.expect("sees neighbour")
 
 
 def test_trials_complete_on_tracked_poses(run):
@@ -56,7 +83,9 @@ def test_the_report_is_one_file_that_draws_in_a_browser(run, tmp_path):
     if not (browser := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     folder = RunFolder(Path(shutil.copytree(run[0], tmp_path / "run")))
-    folder.report.task = "<script>alert(1)</script>"
+    report, first = folder.report, folder.report.trials[0]
+    report.task = report.policy_digest = first.stop_reason = MARKUP
+    first.cameras, first.moved_cameras = {MARKUP: {MARKUP: 1}}, {MARKUP: 0.02}
     page = write_page(folder).read_text()
     assert "<script>alert" not in page and not re.search(r"""(src|href)=["'](?!data:)""", page)
     probe = """<script>document.title = [...document.querySelectorAll("canvas")].map(canvas =>
@@ -74,6 +103,7 @@ def test_the_report_is_one_file_that_draws_in_a_browser(run, tmp_path):
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     painted = re.search(r"<title>(\d+),(\d+)</title>", dom)
     assert painted and min(map(int, painted.groups())) > 50_000
+    assert f"<h1>{html.escape(MARKUP, quote=False)}</h1>" in dom
 
 
 def test_a_recording_opens_in_rosbags_and_replays_exactly(run):
@@ -91,33 +121,44 @@ def test_replay_with_another_policy_shows_other_targets(run, bundle, tmp_path):
     manifest = json.loads((other / "manifest.json").read_text())
     manifest["control"]["window_gap_s"] = 0.11
     (other / "manifest.json").write_text(json.dumps(manifest))
-    differences = bimanual_json("replay", run[0], "--policy", other)["differences"]
-    assert differences["action"] > 1e-3 and differences["fused_pose"] == differences["completion"] == 0
+    differences = replay(RunFolder(run[0]), load_bundle(other, SHORT[1]), lambda share: None).differences
+    assert differences.action > 1e-3 and differences.fused_pose == differences.completion == 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_ended_run_leaves_nothing_behind_keeps_its_trials_and_is_repeatable(run, tmp_path, number):
-    files = set(Path("/dev/shm").iterdir())
-    with Command("evaluate", *SHORT, "--trials", 3, "--seed", 3, "--out", tmp_path) as evaluate:
-        evaluate.expect("trial 1 of 3")
-        nodes = psutil.Process(evaluate.process.pid).children()
-        assert {link.laddr.ip for node in nodes for link in node.net_connections()} == {"127.0.0.1"}
-        wait_for(lambda: len(RunFolder(tmp_path).report.trials) == 2, "the second trial")
-        wait_for((tmp_path / "trials/001").exists, "the first recording")
-        evaluate.process.send_signal(number)
-        evaluate.process.send_signal(number)
-        assert evaluate.wait() == {signal.SIGINT: 130, signal.SIGKILL: -9}[number]
+def end_in_the_next_trial(command, out, finished, number):
+    """Send a signal twice, and see that no node is left behind."""
+    command.expect(f"trial {finished} of")
+    nodes = psutil.Process(command.process.pid).children()
+    assert {link.laddr.ip for node in nodes for link in node.net_connections()} == {"127.0.0.1"}
+    wait_for(lambda: len(RunFolder(out).report.trials) > finished, "the next trial")
+    wait_for(RunFolder(out).recording(finished - 1).exists, "the recording")
+    command.process.send_signal(number)
+    command.process.send_signal(number)
+    status = command.wait()
     wait_for(lambda: not alive(nodes), "the nodes to end")
-    assert len(nodes) == 12 and set(Path("/dev/shm").iterdir()) <= files
-    finished, aborted = RunFolder(tmp_path).report.trials
-    assert finished.model_dump(mode="json") == run[1]["trials"][0] and aborted.stop_reason.startswith("aborted")
-    assert RunFolder(tmp_path).trace(0) == RunFolder(run[0]).trace(0)
-    if number == signal.SIGKILL:
-        assert bimanual("evaluate", "--out", tmp_path).returncode == 2
-        assert "seed 3" in bimanual("evaluate", "--out", tmp_path, "--resume", "--seed", 4).stderr
-        resumed = bimanual_json("evaluate", "--out", tmp_path, "--resume")["trials"]
-        assert [trial["stop_reason"].split(":")[0] for trial in resumed[:2]] == ["completed", "aborted"]
-        assert resumed[2]["completion"] > 0.5
+    assert len(nodes) == 12
+    return status
+
+
+def test_an_ended_run_leaves_nothing_behind_keeps_its_trials_and_is_repeatable(run, tmp_path, capsys):
+    out, files = tmp_path / "it's [red] $(run)", set(Path("/dev/shm").iterdir())
+    with Command("evaluate", *SHORT, "--trials", 5, "--seed", 3, "--out", out) as first:
+        assert end_in_the_next_trial(first, out, 1, signal.SIGKILL) == -9
+    assert set(Path("/dev/shm").iterdir()) <= files
+    assert RunFolder(out).report.trials[0].model_dump(mode="json") == run[1]["trials"][0]
+    assert RunFolder(out).trace(0) == RunFolder(run[0]).trace(0)
+    with pytest.raises(InputError, match="not empty"):
+        evaluate(out=out)
+    with pytest.raises(InputError, match="seed 3"):
+        evaluate(out=out, resume=True, seed=4)
+    with Command("evaluate", "--out", out, "--resume") as second:
+        assert end_in_the_next_trial(second, out, 3, signal.SIGINT) == 130
+        assert shlex.split(second.expect("Go on with").partition("with: ")[2])[-1] == f"--out={out}"
+    assert set(Path("/dev/shm").iterdir()) <= files
+    (out / "report.html").unlink()
+    evaluate(out=out, resume=True, trials=4, json=True)
+    reasons = [trial["stop_reason"].split(":")[0] for trial in json.loads(capsys.readouterr().out)["trials"]]
+    assert reasons == ["completed", "aborted", "completed", "aborted"] and (out / "report.html").exists()
 
 
 def test_a_drop_is_scored_as_a_failure_at_once(tmp_path):
@@ -126,32 +167,22 @@ def test_a_drop_is_scored_as_a_failure_at_once(tmp_path):
         assert trial["completion"] == pytest.approx(trial["true_completion"], abs=0.03)
 
 
-@pytest.mark.parametrize(("fault", "verdict"), [("camera-loss", "stale"), ("bad-pose", "rejected")])
-def test_a_bad_camera_is_outvoted_and_named(tmp_path, fault, verdict):
-    report = bimanual_json("evaluate", *SHORT, "--trials", 1, "--seed", 1, "--inject", fault, "--out", tmp_path)
-    assert report["completion_rate"] > 0.9 and report["suspect_cameras"] == {"front_left": verdict}
-    assert "Camera <b>front_left</b>" in (tmp_path / "report.html").read_text()
+def one_trial_with_a_bad_camera(out, fault, camera, verdict, *options):
+    report = bimanual_json("evaluate", *SHORT, "--trials", 1, "--seed", 1, "--inject", fault, "--out", out, *options)
+    assert report["completion_rate"] > 0.9 and report["suspect_cameras"] == {camera: verdict}
+    assert f"Camera <b>{camera}</b>" in (out / "report.html").read_text()
 
 
-def test_delays_are_simulated_and_compensated(tmp_path):
+def test_a_wrong_camera_is_outvoted_and_named(tmp_path):
+    one_trial_with_a_bad_camera(tmp_path, "bad-pose", "front_left", "rejected")
+
+
+def test_a_silent_camera_is_named_and_delays_are_simulated_and_compensated(tmp_path):
     timing = {"camera_rate_hz": 15, "camera_delay_s": 0.1, "arm_delay_s": 0.03}
     cell = write_cell(tmp_path / "slow.yaml", timing=timing)
-    assert (
-        bimanual_json("evaluate", *SHORT, "--trials", 1, "--cell", cell, "--out", tmp_path / "run")["completion_rate"]
-        > 0.9
-    )
+    one_trial_with_a_bad_camera(tmp_path / "run", "camera-loss", "back_right", "stale", "--cell", cell)
     fused = [each for each in read_recording(tmp_path / "run/trials/001") if getattr(each, "consensus", None)]
     assert {round(each.stamp - each.consensus.stamp, 2) for each in fused} == {0.1, 0.13}
-
-
-def test_a_driver_on_the_default_domain_hears_nothing(own_network, tmp_path):
-    env = os.environ | {"ROS_DOMAIN_ID": "0", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
-    with Command("-c", DRIVER, "driver", program=[sys.executable], env=env) as driver:
-        driver.expect("listening")
-        bimanual_json("evaluate", *SHORT, "--trials", 1, "--out", tmp_path, env=env)
-        assert driver.lines == ["listening\n"]
-        with Command("-c", DRIVER, "neighbour", program=[sys.executable], env=env):
-            driver.expect("sees neighbour")
 
 
 def test_a_simulation_avoids_the_users_own_domain(monkeypatch, cell):

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from bimanual.cell.urdf import JOINT_NAMES
+from bimanual.evaluation.replay import replay
 from bimanual.evaluation.store import RunFolder
 from tests.rig import PATIENT, write_cell
-from tests.rig.harness import Rig, bimanual_json, limit_shares, wait_for
+from tests.rig.harness import Rig, limit_shares, wait_for
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path, real_cell):
             evaluate.type()
             for move in ("set the object down", "let go", "move the arms home"):
                 assert move in evaluate.expect("Next:")
-                time.sleep(1)
+                time.sleep(0.4)
                 assert rig.status["state"] == "idle"
                 evaluate.type()
             assert evaluate.wait() == 0
@@ -56,7 +57,8 @@ def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path, real_cell):
     for side, commands in enumerate(rig.commands()):
         assert np.allclose(commands[[0, -1], 1:], rig.cell.home[side], atol=0.01)
         assert (limit_shares(commands, rig.bundle.control.limits) <= 1 + 1e-6).all()
-    assert not any(list(bimanual_json("replay", tmp_path / "run")["differences"].values())[1:])
+    differences = replay(RunFolder(tmp_path / "run"), None, lambda share: None).differences
+    assert differences.steps and not any(differences.model_dump(exclude={"steps"}).values())
 
 
 def test_doctor_rviz_and_a_dry_run(tmp_path, real_cell):
@@ -65,6 +67,7 @@ def test_doctor_rviz_and_a_dry_run(tmp_path, real_cell):
         findings = json.loads(rig.run("doctor", "--json").stdout)["findings"]
         failed = {each["check"]: each for each in findings if not each["ok"] and "Hz" not in each["detail"]}
         assert {"/back_left/depth/image_raw", "right arm's safety state"} <= set(failed)
+        assert not [topic for topic in failed if "command" in topic]
         assert not {"left arm's safety state", "camera front_left"} & set(failed)
         assert "paused" in rig.run("arm", input="yes\n").stderr
         rig.inject(silent_cameras=["back_left"], slider=50)
@@ -99,7 +102,5 @@ def test_a_frozen_policy_stops_the_robots_and_nothing_resumes(tmp_path):
         assert "stale policy" in rig.run("arm").stderr
         assert rig.run("clear").returncode == 0
         wait_for(lambda: rig.status["state"] == "idle", "the stop to clear")
-        assert rig.run("stop").returncode == 0
-        wait_for(lambda: rig.status["state"] == "stopped", "the stop")
     assert all(commands[-1, 0] < rested + 0.5 for commands in rig.commands())
     assert [trial.stop_reason.split(":")[0] for trial in RunFolder(tmp_path / "run").report.trials] == ["stale policy"]

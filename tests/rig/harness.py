@@ -86,9 +86,10 @@ class Command:
 
 
 class Rig:
-    """A graph in real time whose devices and estimators are stand-ins."""
+    """A graph in real time whose devices and estimators are stand-ins. A `blind` one has only the robots' nodes."""
 
-    def __init__(self, folder, cell_file, policy="box", faults=None, dry_run=False):
+    def __init__(self, folder, cell_file, policy="box", faults=None, dry_run=False, blind=False):
+        self._blind = blind
         self.folder, self.cell_file, self.cell = Path(folder), cell_file, load_cell(cell_file)
         self.bundle, self._dry_run, self._stack = load_bundle(policy), dry_run, ExitStack()
         self.inject(**faults or {})
@@ -109,8 +110,10 @@ class Rig:
             dry_run=self._dry_run,
         )
         processes = graph.declare(cell.model_copy(update={"simulated": True}), options)
+        if self._blind:
+            processes = [process for process in processes if process.name in ("cell", "policy", "command")]
         for process in processes:
-            process.environment = process.environment | self.env | {"PYTHONPATH": str(ROOT)}
+            process.environment = process.environment | self.env | {"PYTHONPATH": f"{ROOT / 'src'}:{ROOT}"}
             if process.name.startswith(("cell", "camera", "estimator")):
                 process.command = [sys.executable, "-m", "tests.rig.stand_in", *process.command[-2:], str(self.folder)]
         running = stack.enter_context(graph.Running(processes))
@@ -120,7 +123,8 @@ class Rig:
         self._observer = stack.enter_context(
             Command(self.cell_file, domain, program=observer, env=processes[0].environment)
         )
-        wait_for(lambda: self.status and self.status["motors"] and self.heard("fused", {}).get("accepted"), "the graph")
+        wait_for(lambda: self.status and self.status["motors"], "the graph")
+        wait_for(lambda: self._blind or self.heard("fused", {}).get("accepted"), "the cameras")
         return self
 
     def __exit__(self, *error):
@@ -143,6 +147,12 @@ class Rig:
     def order(self, text):
         """To the observer."""
         self._observer.type(text)
+
+    def call(self, service):
+        """Through the observer. Returns the answer's text and when it came."""
+        count = len(self.history("answer"))
+        self.order(f"call {service}")
+        return wait_for(lambda: self.history("answer")[count:], f"an answer to {service}")[0]
 
     def await_goal_time(self, seconds):
         wait_for(

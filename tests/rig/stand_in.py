@@ -116,7 +116,7 @@ def publish_best_effort():
     def publisher(self, kind, topic, latched=False, depth=10):
         if "/bimanual/" in topic and "/estimates/" not in topic:
             return original(self, kind, topic, latched, depth)
-        return self.node.create_publisher(kind, topic, port._qos(depth, reliable=latched, latched=latched)).publish
+        return self.node.create_publisher(kind, topic, port.qos(depth, reliable=latched, latched=latched)).publish
 
     port.Port.publisher = publisher
 

@@ -30,18 +30,22 @@ def deploy(
     import time
 
     from bimanual.cell import urdf
+    from bimanual.cell.config import load_cell
     from bimanual.cell.topics import Topics
     from bimanual.cli.common import checked, graph_options
     from bimanual.cli.terminal import say
     from bimanual.files import FailureError, InputError
-    from bimanual.nodes import graph, network
+    from bimanual.nodes import graph, hotline, network
 
-    config, bundle = checked(cell, policy, task)
+    config = load_cell(cell)
+    bundle = checked(config, policy, task)
     if config.simulated and network.deployed_domain():
         raise InputError("A simulated cell is already running on this machine. End it first.")
     domain = network.deploy_domain() if config.simulated else None
     options = graph_options(bundle, cell, domain=domain, dry_run=dry_run, claim_domain=config.simulated)
     processes = graph.declare(config, options, machine)
+    if any(process.name == "command" for process in processes) and hotline.claimed(hotline.stop_line(cell)):
+        raise InputError(f"A graph is already running for {cell}, perhaps as a dry run. End it first.")
     if describe:
         description = {
             "processes": [process.model_dump() for process in processes],
@@ -85,7 +89,16 @@ def stop(cell: Path | None = None, json: bool = False) -> None:
         cell: A cell file. Without one, the simulated cell.
         json: Print the result as JSON.
     """
-    _switch("stop", "stopped", cell, json)
+    from bimanual.nodes import hotline
+
+    try:
+        simulated = hotline.request_stop(cell)
+    except TimeoutError:
+        sys.exit("The command node does not answer. Use the hardware emergency stop.")
+    if simulated is None:
+        _switch("stop", "stopped", cell, json)
+    else:
+        _confirm("stopped", simulated, json)
 
 
 def clear(cell: Path | None = None, json: bool = False) -> None:
@@ -119,8 +132,12 @@ def _switch(service: str, done: str, path: Path | None, as_json: bool) -> None:
         services.call(service)
     finally:
         services.port.close()
-    result = {"result": done, "simulated": cell.simulated}
-    print(jsonlib.dumps(result) if as_json else f"The {'simulated' if cell.simulated else 'real'} cell is {done}.")
+    _confirm(done, cell.simulated, as_json)
+
+
+def _confirm(done: str, simulated: bool, as_json: bool) -> None:
+    result = {"result": done, "simulated": simulated}
+    print(jsonlib.dumps(result) if as_json else f"The {'simulated' if simulated else 'real'} cell is {done}.")
 
 
 def doctor(cell: Path | None = None, policy: str = "box", task: str | None = None, json: bool = False) -> None:
@@ -134,13 +151,14 @@ def doctor(cell: Path | None = None, policy: str = "box", task: str | None = Non
     """
     from contextlib import ExitStack
 
+    from bimanual.cell.config import load_cell
     from bimanual.cli.common import checked, graph_options
-    from bimanual.cli.terminal import say
+    from bimanual.cli.terminal import progress
     from bimanual.nodes import graph, network
     from bimanual.nodes.doctor import examine
 
-    config, bundle = checked(cell, policy, task)
-    say("Listening to the cell...")
+    config = load_cell(cell)
+    bundle = checked(config, policy, task)
     with ExitStack() as stack:
         domain, patience_s = network.deployed_domain() if config.simulated else None, 4.0
         if config.simulated and domain is None:
@@ -152,7 +170,10 @@ def doctor(cell: Path | None = None, policy: str = "box", task: str | None = Non
         elif config.serials:
             stack.enter_context(graph.Running(graph.camera_driver(config, graph_options(bundle, cell))))
             patience_s = 30.0
-        findings = examine(config, bundle, domain, patience_s)
+        with progress() as report:
+            findings = examine(
+                config, bundle, domain, patience_s, lambda stage, share: report(stage, share, ""), stack.close
+            )
     healthy = all(finding.ok for finding in findings)
     if json:
         print(jsonlib.dumps({"ok": healthy, "findings": [finding.model_dump() for finding in findings]}, indent=1))

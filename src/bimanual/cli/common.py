@@ -13,8 +13,13 @@ MAX_TRIALS = 10_000
 
 
 def loaded(cell: Path | None, policy: str, task: str | None) -> tuple[Cell, Bundle]:
+    config = load_cell(cell)
+    return config, _screened(config, policy, task)
+
+
+def _screened(config: Cell, policy: str, task: str | None) -> Bundle:
     """A plan for another goal than the policy's own has met no check yet, and meets them here."""
-    config, bundle = load_cell(cell), load_bundle(policy, task)
+    bundle = load_bundle(policy, task)
     if bundle.task_file:
         from bimanual.sim_bridge.screen import Screen
         from bimanual.tasks.checks import find_faults
@@ -23,15 +28,15 @@ def loaded(cell: Path | None, policy: str, task: str | None) -> tuple[Cell, Bund
         screen = Screen(config, bundle.task.item, bundle.control.limits)
         if why := faults[0] if faults else screen.objection(bundle.plan):
             raise InputError(f"This policy cannot follow {task}: {why.rstrip('.')}.")
-    return config, bundle
+    return bundle
 
 
-def checked(cell: Path | None, policy: str, task: str | None = None) -> tuple[Cell, Bundle]:
-    """Everything that a graph needs, so that a fault shows here and not in a node."""
-    config, bundle = loaded(cell, policy, task)
+def checked(cell: Cell, policy: str, task: str | None) -> Bundle:
+    """The policy, with all else that a graph needs, so that a fault shows here and not in a node."""
+    bundle = _screened(cell, policy, task)
     bundle.network()
     import_module("bimanual.nodes.port")
-    return config, bundle
+    return bundle
 
 
 def graph_options(bundle: Bundle, cell: Path | None, **others: Any) -> Options:

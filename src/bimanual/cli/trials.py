@@ -1,5 +1,6 @@
 """Brings together what `bimanual evaluate` needs: a graph, a policy, a run's folder, and someone to attend the cell."""
 
+import shlex
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -8,8 +9,8 @@ from pathlib import Path
 
 from bimanual.cell.config import Cell, load_cell
 from bimanual.cli.common import check_inject, check_numbers, checked, graph_options
-from bimanual.cli.terminal import Person, print_report, say
-from bimanual.control.messages import Fault
+from bimanual.cli.terminal import Person, print_report, progress, say
+from bimanual.control.messages import Directive, Fault
 from bimanual.evaluation.guide import Guide
 from bimanual.evaluation.protocol import Evaluator, Unattended
 from bimanual.evaluation.results import Run, Trial, describe_run
@@ -34,64 +35,49 @@ class Request:
 
 
 def run_trials(request: Request, as_json: bool) -> None:
-    folder = _resumed(request) if request.resume else None
-    if folder:
-        saved = folder.report
-        request = replace(
-            request,
-            trials=saved.trials_requested if request.trials is None else request.trials,
-            policy=request.policy or str(folder.path.resolve() / POLICY),
-            task=request.task or (str(folder.task_file) if folder.task_file else None),
-            seed=saved.seed if request.seed is None else request.seed,
-            inject=request.inject or saved.inject,
-        )
+    folder = None
+    if request.resume:
+        folder, request = _resumed(request)
     trials, seed = 20 if request.trials is None else request.trials, request.seed or 0
     check_numbers(trials, seed)
     out = request.out or Path("runs") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
     if not folder:
         RunFolder.check_free(out)
     check_inject(request.inject, request.cell)
+    if folder and trials <= len(folder.report.trials):
+        folder.resume(trials)
+        _finish(folder, as_json)
+        return
     ending = None
     with ExitStack() as stack:
         cell, bundle, link, dry_run = connect(request, stack)
-        clock = "lockstep" if link.port.lockstep else "real time"
         run = describe_run(
             bundle,
             simulated=cell.simulated,
-            clock=clock,
+            clock="lockstep" if link.port.lockstep else "real time",
             dry_run=dry_run,
             seed=seed,
             inject=request.inject,
             trials_requested=trials,
         )
         folder = _continued(folder, run, cell) if folder else RunFolder.create(out, run, cell, bundle)
-        pilot, session = bundle.pilot(cell), Session(link, cell.simulated)
-        attendant = Unattended(session) if cell.simulated else Guide(cell, pilot, session, Person())
-
-        def announce(trial: Trial) -> None:
-            say(f"trial {trial.index + 1} of {trials}: {trial.completion:.0%}, {trial.stop_reason}")
-
         try:
-            Evaluator(cell, pilot, folder, session, attendant).run(announce)
+            _evaluate(cell, bundle, link, folder)
         except FailureError as error:
             ending = error
-    folder.close()
-    from bimanual.evaluation.page import write_page  # matplotlib takes a while, and no trial should wait for it
-
-    page = write_page(folder)
-    print_report(folder.report, as_json)
-    say(f"Report: {page}")
+    _finish(folder, as_json)
     if ending:
-        say(f"The run ended early: {ending}." + f" Go on with --resume --out {out}" * bool(folder.remaining()))
+        again = ["bimanual", "evaluate", "--resume", f"--out={out}", *[f"--cell={request.cell}"] * bool(request.cell)]
+        say(f"The run ended early: {ending}." + f" Go on with: {shlex.join(again)}" * bool(folder.remaining()))
         sys.exit(130 if link.port.interrupted else 1)
 
 
 def connect(request: Request, stack: ExitStack) -> tuple[Cell, Bundle, GraphLink, bool]:
-    simulated = load_cell(request.cell).simulated
-    domain, own = network.deployed_domain() if simulated else None, None
-    starts = simulated and domain is None
+    cell = load_cell(request.cell)
+    domain, own = network.deployed_domain() if cell.simulated else None, None
+    starts = cell.simulated and domain is None
     # Without --policy, the goal is for whichever policy a running graph turns out to have.
-    cell, bundle = checked(request.cell, request.policy or "box", request.task if request.policy or starts else None)
+    bundle = checked(cell, request.policy or "box", request.task if request.policy or starts else None)
     if starts:
         domain, lock = network.claim_private()
         stack.enter_context(lock)
@@ -100,36 +86,82 @@ def connect(request: Request, stack: ExitStack) -> tuple[Cell, Bundle, GraphLink
         own = stack.enter_context(graph.Running(processes))
     link = GraphLink(cell, domain, own)
     stack.callback(link.port.close)
-    identity, status = link.connect()
+    with progress() as report:
+        identity, status = link.connect(lambda share: report("starting", share, ""))
     if cell.simulated and request.cell is None and identity.cell:
         cell = load_cell(Path(identity.cell))
     if request.policy is None and (identity.policy_digest != bundle.digest or (request.task and not starts)):
         bundle = load_bundle(identity.policy, request.task or identity.task)
-    for option, ours, theirs, path in (
-        (
-            "policy or task",
-            bundle.digest,
-            identity.policy_digest,
-            ", ".join(filter(None, (identity.policy, identity.task))),
-        ),
-        ("cell", cell.digest, identity.cell_digest, identity.cell or "the built-in one"),
-    ):
-        if ours != theirs:
-            raise InputError(f"The running graph has another {option} ({path}), or its file has changed. Deploy again.")
+    differs = "The running graph has another {} ({}), or its file has changed. Deploy again."
+    if bundle.digest != identity.policy_digest:
+        raise InputError(differs.format("policy or task", ", ".join(filter(None, (identity.policy, identity.task)))))
+    if cell.digest != identity.cell_digest:
+        raise InputError(differs.format("cell", identity.cell or "the built-in one"))
     return cell, bundle, link, status.dry_run
 
 
-def _resumed(request: Request) -> RunFolder:
+def _evaluate(cell: Cell, bundle: Bundle, link: GraphLink, folder: RunFolder) -> None:
+    """A simulated run shows a bar. A guided one, which asks questions, shows a line while the robots move."""
+    pilot, person, trials = bundle.pilot(cell), Person(), folder.report.trials_requested
+
+    def show(directive: Directive) -> None:
+        if cell.simulated:
+            within = min(1.0, directive.time / pilot.plan.duration) * (directive.phase == "run")
+            report("trials", (len(folder.report.trials) + within) / trials, "")
+        elif directive.phase != "wait":
+            person.show(f"{directive.text}: {directive.time:.0f} s")
+
+    def announce(trial: Trial) -> None:
+        line = f"trial {trial.index + 1} of {trials}: {trial.completion:.0%}, {trial.stop_reason}"
+        say(line if cell.simulated else f"\n{line}")
+
+    session = Session(link, cell.simulated, show)
+    attendant = Unattended(session) if cell.simulated else Guide(cell, pilot, session, person)
+    with ExitStack() as stack:
+        if cell.simulated:
+            report = stack.enter_context(progress())
+        Evaluator(cell, pilot, folder, session, attendant).run(announce)
+
+
+def _finish(folder: RunFolder, as_json: bool) -> None:
+    folder.close()
+    from bimanual.evaluation.page import write_page  # matplotlib takes a while, and no trial should wait for it
+
+    with progress() as report:
+        page = write_page(folder, lambda share: report("report", share, ""))
+    print_report(folder.report, as_json)
+    say(f"Report: {page}")
+
+
+def _resumed(request: Request) -> tuple[RunFolder, Request]:
+    """What is left out is as it was. What is given otherwise is refused here, if that takes no graph."""
     if request.out is None:
         raise InputError("--resume needs --out, the folder of the run to go on with.")
-    return RunFolder(request.out)
+    folder = RunFolder(request.out)
+    saved = folder.report
+    request = replace(
+        request,
+        trials=saved.trials_requested if request.trials is None else request.trials,
+        policy=request.policy or str(folder.path.resolve() / POLICY),
+        task=request.task or (str(folder.task_file) if folder.task_file else None),
+        seed=saved.seed if request.seed is None else request.seed,
+        inject=request.inject or saved.inject,
+    )
+    _require_same(folder, seed=request.seed, inject=request.inject)
+    if not (saved.simulated or request.cell) and (request.trials or 0) > len(saved.trials):
+        raise InputError(f"{folder.path} was run on a real cell. Give its file as --cell.")
+    return folder, request
 
 
 def _continued(folder: RunFolder, run: Run, cell: Cell) -> RunFolder:
-    for field in set(Run.model_fields) - {"trials_requested", "version"}:
-        if (was := getattr(folder.report, field)) != getattr(run, field):
-            raise InputError(f"{folder.path} was run with {field} {was}, not {getattr(run, field)}. Use a new --out.")
+    _require_same(folder, **run.model_dump(exclude={"trials_requested", "version"}))
     if folder.cell() != cell:
-        raise InputError(f"{folder.path} was run with another cell file. Use a new --out.")
-    folder.report.trials_requested = max(run.trials_requested, len(folder.report.trials))
+        raise InputError(f"{folder.path} was run with another cell file. Give that as --cell, or use a new --out.")
+    folder.resume(run.trials_requested)
     return folder
+
+
+def _require_same(folder: RunFolder, **fields: object) -> None:
+    for field, value in fields.items():
+        if (was := getattr(folder.report, field)) != value:
+            raise InputError(f"{folder.path} was run with {field} {was}, not {value}. Use a new --out.")

@@ -10,8 +10,20 @@ from bimanual.cell.robots import ARM_JOINTS, HAND_JOINTS, MOTORS_TO_JOINTS, SIDE
 from bimanual.control.messages import Stop
 from bimanual.perception.fusion import CLOCK_SLACK_S
 
-SAFETY_MODES = {3: "protective stop", 4: "recovery", 5: "safeguard stop", 6: "emergency stop", 7: "emergency stop"}
-MOVABLE_SAFETY_MODES, ROBOT_RUNNING = (1, 2), 7
+_SAFETY_MODES = {
+    3: "protective stop",
+    4: "recovery",
+    5: "safeguard stop",
+    6: "system emergency stop",
+    7: "robot emergency stop",
+    8: "violation",
+    9: "fault",
+    12: "automatic mode safeguard stop",
+    13: "three-position enabling stop",
+}
+_MOVABLE_SAFETY_MODES, _ROBOT_RUNNING = (1, 2), 7
+TORQUE_PER_AMPERE = np.array([14.87, 13.26, 11.13, 10.62, 11.03, 11.47])
+"""An arm's `effort` is its motor currents. UR publishes no gains; researchers identified these on one UR10."""
 HAND_GROUPS = {"wrist": slice(0, 2), "finger": slice(2, 24)}
 """A hand has one trajectory controller for each."""
 
@@ -103,17 +115,20 @@ class Pendant:
     speed_percent: float | None = None
     safety_mode: int | None = None
     robot_mode: int | None = None
+    speed_stamp: float = -np.inf
+    """When the speed last came. It falls to 0 in a pause, which nothing else may show."""
 
     def fault(self, side: str) -> Stop | None:
-        if self.safety_mode is not None and self.safety_mode not in MOVABLE_SAFETY_MODES:
-            mode = SAFETY_MODES.get(self.safety_mode, f"safety mode {self.safety_mode}")
+        if self.safety_mode is not None and self.safety_mode not in _MOVABLE_SAFETY_MODES:
+            mode = _SAFETY_MODES.get(self.safety_mode, f"safety mode {self.safety_mode}")
             return Stop(cause="protective stop", detail=f"the {side} arm reports: {mode}")
-        if self.robot_mode not in (None, ROBOT_RUNNING):
+        if self.robot_mode not in (None, _ROBOT_RUNNING):
             return Stop(
                 cause="paused program", detail=f"the {side} arm is in robot mode {self.robot_mode}, not running"
             )
-        if self.program_running is None or self.speed_percent is None:
-            return Stop(cause="paused program", detail=f"the {side} arm has not reported its program and speed")
+        if self.speed_percent is None:
+            return Stop(cause="paused program", detail=f"the {side} arm has not reported its speed")
+        # The driver says nothing of its program until that has first been played.
         if not self.program_running or not self.speed_percent > 0:
             return Stop(cause="paused program", detail=f"the {side} arm's program is paused or stopped")
         return None

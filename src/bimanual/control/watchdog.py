@@ -4,7 +4,7 @@ import numpy as np
 
 from bimanual.cell.config import Cell
 from bimanual.cell.robots import ARM_JOINTS, SIDES
-from bimanual.control.drivers import Joints, Pendant
+from bimanual.control.drivers import TORQUE_PER_AMPERE, Joints, Pendant
 from bimanual.control.messages import Directive, Stop
 from bimanual.control.stream import RATE_HZ
 from bimanual.perception.fusion import CLOCK_SLACK_S, MAX_HOLD_S, Fused
@@ -13,7 +13,9 @@ LOST_S = 0.2
 """Without a consensus for this long, the object is lost."""
 _TRAIL_S = 0.2
 """How far an arm may trail its commands, beyond the cell's arm delay."""
-_MAX_WRENCH_AGE_S = 0.25
+_MAX_SILENCE_S = 0.25
+"""Of an arm's wrench or speed."""
+_UNMOVED_RAD = 1e-3
 _EFFORT_SPIKE_S = 0.04
 """A servo answers one late command with a spike of effort. An obstacle lasts longer."""
 
@@ -25,12 +27,12 @@ class Watchdog:
         self.directive: Directive | None = None
         self.target_stamp = -np.inf
         self.rival = ""
-        """A command topic that something else publishes on."""
+        """Who else publishes commands or targets."""
         self._forces, self._tare, self._force_stamps = np.zeros((2, 3)), np.zeros((2, 3)), np.full(2, -np.inf)
         self._fused: Fused | None = None
         self._seen_stamp = -np.inf
         self._trail = np.zeros((round((_TRAIL_S + cell.timing.arm_delay_s) * RATE_HZ), 2, 6))
-        self._sent = 0
+        self._sent, self._armed_at = 0, np.zeros((2, 6))
         self._effort_fine = np.zeros((2, 6))
 
     @property
@@ -53,6 +55,7 @@ class Watchdog:
     def begin(self, now: float, motors: np.ndarray) -> None:
         """On arming. A wrist's force sensor drifts, so it is zeroed here."""
         self._trail[:], self._tare[:], self._effort_fine[:] = motors[:, :6], self._forces, now
+        self._armed_at[:] = motors[:, :6]
 
     def evaluator_alive(self, now: float) -> bool:
         return self.directive is not None and _fresh(now, self.directive.stamp, self._safety.stale_evaluator_s)
@@ -64,7 +67,9 @@ class Watchdog:
         for side, name in enumerate(SIDES):
             if fault := self.pendants[side].fault(name):
                 return fault
-            if now - self._force_stamps[side] > _MAX_WRENCH_AGE_S or not np.isfinite(self._forces[side]).all():
+            if not _fresh(now, self.pendants[side].speed_stamp, _MAX_SILENCE_S):
+                return Stop(cause="stale joints", detail=f"the {name} arm's speed scaling is silent")
+            if not _fresh(now, self._force_stamps[side], _MAX_SILENCE_S) or not np.isfinite(self._forces[side]).all():
                 return Stop(cause="stale joints", detail=f"the {name} wrist's force sensor is silent or sends NaN")
         if self.rival:
             return Stop(cause="second publisher", detail=self.rival)
@@ -93,12 +98,13 @@ class Watchdog:
             force = np.linalg.norm(self._forces[side] - self._tare[side])
             if force > self._safety.wrist_force_n:
                 return Stop(cause="wrist force", detail=f"{force:.0f} N at the {name} wrist")
-        over = np.abs([arm.efforts for arm in self.joints.arms]) > self._safety.joint_effort
+        over = np.abs([arm.efforts for arm in self.joints.arms]) * TORQUE_PER_AMPERE > self._safety.joint_effort
         self._effort_fine[~over] = now
         if now - self._effort_fine.min() <= _EFFORT_SPIKE_S:
             return None
         side, joint = divmod(int(self._effort_fine.argmin()), 6)
-        return Stop(cause="joint effort", detail=f"too high in the {SIDES[side]} {ARM_JOINTS[joint]}")
+        amperes = abs(self.joints.arms[side].efforts[joint])
+        return Stop(cause="joint effort", detail=f"the {SIDES[side]} {ARM_JOINTS[joint]} draws {amperes:.1f} A")
 
     def _tracking(self) -> Stop | None:
         """An arm lags by an amount that is not known exactly, but it should be somewhere it was lately sent."""
@@ -107,7 +113,10 @@ class Watchdog:
         if off.max() <= self._safety.tracking_error_rad:
             return None
         side, joint = divmod(int(off.argmax()), 6)
-        return Stop(cause="tracking error", detail=f"the {SIDES[side]} {ARM_JOINTS[joint]} is {off.max():.3f} rad off")
+        detail = f"the {SIDES[side]} {ARM_JOINTS[joint]} is {off.max():.3f} rad off"
+        if np.abs(measured - self._armed_at)[side].max() < _UNMOVED_RAD:
+            detail += ", and the arm has not moved at all. Is its forward_position_controller active?"
+        return Stop(cause="tracking error", detail=detail)
 
 
 def _fresh(now: float, stamp: float, max_age: float) -> bool:

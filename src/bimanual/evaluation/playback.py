@@ -11,8 +11,6 @@ from bimanual.cell.model import joint_columns, robot_spec
 from bimanual.policies.pilot import Pilot
 from bimanual.tasks.objects import BOX_CORNERS
 
-_MAX_FRAMES = 300
-
 
 def playback(cell: Cell, pilot: Pilot, start: tuple[float, float, float], frames: list[list[float]]) -> dict[str, Any]:
     """In millimetres. A frame has two ends for each capsule and eight corners for each box, then the goal's boxes."""
@@ -25,9 +23,9 @@ def playback(cell: Cell, pilot: Pilot, start: tuple[float, float, float], frames
     owners = [part for part, _ in shapes]
     corners = np.array([geometry.transform(shape.pose, BOX_CORNERS * shape.half_size) for _, shape in shapes])
     outlines = np.array([part.corners for part in item.parts])
-    drawn = []
-    for time, *values in frames[:: len(frames) // _MAX_FRAMES + 1]:
-        data.qpos[joint_columns(model)] = np.reshape(values[:60], (2, -1))
+    drawn, columns = [], joint_columns(model)
+    for time, *values in frames:
+        data.qpos[columns] = np.reshape(values[:60], (2, -1))
         mujoco.mj_kinematics(model, data)
         axes, centres = data.geom_xmat.reshape(-1, 3, 3), data.geom_xpos[:, None]
         shafts = axes[capsules, :, 2] * model.geom_size[capsules, 1:2]

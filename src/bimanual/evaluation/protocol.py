@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
@@ -82,9 +81,7 @@ def conduct(
             on_trial(trial)
             attendant.put_back(trial)
     except BaseException:
-        # If these calls fail too, the command node stops by itself when the heartbeat ends.
-        with suppress(AbortedError, RefusedError):
-            session.link.call("stop" if session.status.state in ("armed", "running") else "disarm")
+        session.halt()
         raise
 
 
@@ -100,11 +97,11 @@ class Evaluator:
         session, report = self._session, self._folder.report
         session.set(scene=Scene(run=self._run, trial=index, seed=report.seed, inject=report.inject), start=None)
         start = geometry.to_planar(self._attendant.place(index))
-        scorer, log = Scorer(self._pilot, index), list[BaseModel]()
+        scorer = Scorer(self._pilot, index)
 
         def listen(message: BaseModel) -> None:
             scorer.feed(message)
-            log.append(message)
+            self._folder.record(message)
 
         def over() -> bool:
             late = session.directive.time - self._pilot.plan.duration
@@ -112,7 +109,7 @@ class Evaluator:
             ended = scorer.decided and (late >= 0 or not self._cell.simulated)
             return ended or late > _OVERRUN_S * session.directive.speed
 
-        self._folder.save(*scorer.result())  # what remains if this process is killed
+        self._folder.begin(index)
         session.listener = listen
         session.set(start=tuple(start.tolist()))
         try:
@@ -123,11 +120,12 @@ class Evaluator:
                 raise StoppedError("stale poses: the end of the goal was not seen")
         except StoppedError as error:
             listen(Stop(cause=str(error), stamp=session.link.now))
-        except AbortedError as error:
+        except BaseException as error:
+            session.halt()  # before anything is written
             listen(Stop(cause="aborted", detail=str(error), stamp=session.link.now))
             raise
         finally:
             session.listener = None
             trial, trace = scorer.result()
-            self._folder.save(trial, trace, log)
+            self._folder.save(trial, trace)
         return trial

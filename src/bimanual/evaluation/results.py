@@ -1,10 +1,10 @@
 """What trials produce, and the summary of a run. These are the fields of `report.json`."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field, model_validator
 
 from bimanual.calibration import bumps
 from bimanual.control.messages import Fault
@@ -15,6 +15,7 @@ from bimanual.tasks.objects import HingedObject
 
 REPORT_VERSION = 1
 _SUSPECT_SHARE = 0.5
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Trace(BaseModel):
@@ -27,12 +28,19 @@ class Trace(BaseModel):
     frames: list[list[float]] = []
     """Each is the goal's time, 60 joints, and the object's measured state."""
 
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        paired = len(self.times) == len(self.errors) and len(self.true_times) == len(self.true_errors)
+        if not paired or {*map(len, self.errors + self.true_errors)} - {3} or {*map(len, self.frames)} - {69}:
+            raise ValueError("a row is missing or has the wrong length.")
+        return self
+
 
 class Trial(BaseModel):
     index: int
-    completion: float
+    completion: Share
     stop_reason: str
-    true_completion: float | None = None
+    true_completion: Share | None = None
     start: tuple[float, float, float] | None = None
     """x, y and yaw."""
     detection_delay_s: float | None = None
@@ -91,11 +99,14 @@ class Report(Run):
         A plain bootstrap would report no doubt at all after a few perfect trials. This equals Clopper-Pearson when
         every completion is 0 or 1.
         """
-        counts = Counter(trial.completion for trial in self.trials)
-        if not counts:
+        alike: dict[float, list[float]] = {}  # to the percent, so that the work is bounded
+        for trial in self.trials:
+            alike.setdefault(round(trial.completion, 2), []).append(trial.completion)
+        if not alike:
             return 0.0, 1.0
-        weights = np.random.default_rng(0).dirichlet([*counts.values(), 1], 20_000)
-        low, high = (np.quantile(weights @ [*counts, end], tail) for end, tail in ((0.0, 0.025), (1.0, 0.975)))
+        weights = np.random.default_rng(0).dirichlet([*map(len, alike.values()), 1], 20_000)
+        means = [np.mean(each) for each in alike.values()]
+        low, high = (np.quantile(weights @ [*means, end], tail) for end, tail in ((0.0, 0.025), (1.0, 0.975)))
         return round(float(low), 4), round(float(high), 4)
 
     @computed_field  # type: ignore[prop-decorator]

@@ -14,7 +14,8 @@ from bimanual.perception.fusion import Fused, Sighting
 from bimanual.policies.pilot import Pilot
 from bimanual.tasks import metric
 
-_FRAME_S = 1 / 15
+_FRAME_S, _MAX_FRAMES = 1 / 15, 300
+"""Of the playback."""
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Scorer:
         self._verdicts: dict[str, Counter[str]] = {}
         self._bumps = BumpWatch()
         self._frames: list[list[float]] = []
+        self._frame_s = max(_FRAME_S, pilot.plan.duration / _MAX_FRAMES)
         self._seen: Sighting | None = None
         self._seen_stamp = 0.0
         self._simulated = False
@@ -69,7 +71,7 @@ class Scorer:
                     self._judge(self._true, message.stamp, message)
             case Step(joints=list() as joints) if self._clock and self._seen:
                 time = self._goal_time(message.stamp)
-                if not self._frames or time - self._frames[-1][0] >= _FRAME_S - 1e-3:
+                if not self._frames or time - self._frames[-1][0] >= self._frame_s - 1e-3:
                     self._frames.append(np.round([time, *joints, *self._seen.state], 4).tolist())
 
     def result(self) -> tuple[Trial, Trace]:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 
 from bimanual import geometry
 from bimanual.control.messages import Directive, Route, Status, Step, Truth
-from bimanual.files import AbortedError
+from bimanual.files import AbortedError, RefusedError
 from bimanual.perception.fusion import Fused, Sighting
 from bimanual.tasks import metric
 
@@ -36,8 +37,10 @@ class Link(Protocol):
 
 
 class Session:
-    def __init__(self, link: Link, simulated: bool) -> None:
-        self.link, self._simulated = link, simulated
+    def __init__(self, link: Link, simulated: bool, show: Callable[[Directive], None] = lambda _: None) -> None:
+        """`show` is given each tick's directive."""
+        self.link, self._simulated, self._show = link, simulated, show
+        self._halted = False
         self.directive = Directive(stamp=link.now)
         self.status = Status(stamp=0.0, state="idle")
         self.listener: Callable[[BaseModel], None] | None = None
@@ -89,6 +92,7 @@ class Session:
         now = self.link.now
         self.set(stamp=now, time=self.directive.time_at(now), speed=speed)
         self.note(self.directive)
+        self._show(self.directive)
         for message in self.link.exchange(self.directive):
             self.note(message)
             if (getattr(message, "directive_stamp", None) or 0.0) >= self._began:
@@ -135,6 +139,13 @@ class Session:
     def disarm(self) -> None:
         self.request("disarm")
         self.until(lambda: not self.status.moving, "the arms do not come to rest")
+
+    def halt(self) -> None:
+        """For good. If the call fails, the command node stops by itself when the heartbeat ends."""
+        if not self._halted:
+            self._halted = True
+            with suppress(AbortedError, RefusedError):
+                self.link.call("stop" if self.status.state in ("armed", "running") else "disarm")
 
     def move(self, legs: list[Route], text: str) -> None:
         def arrived() -> bool:

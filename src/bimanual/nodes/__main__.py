@@ -14,8 +14,9 @@ def main(name: str, options: Options, kinds: dict[str, type] | None = None) -> N
     """`kinds` replaces the classes of some kinds of node."""
     cell = load_cell(Path(options.cell) if options.cell else None)
     kind, _, camera = name.partition("_")
-    if kind in ("cell", "camera") and not (cell.simulated or kinds):
-        raise InputError("a simulated device never joins a real cell.")
+    # Each node reads the file anew, and it may have been edited since the graph was declared.
+    if not cell.simulated and (options.lockstep or options.claim_domain or (kind in ("cell", "camera") and not kinds)):
+        raise InputError(f"{options.cell} describes a real cell, which no node of a simulation joins.")
     factory = (kinds or {}).get(kind) or importlib.import_module(f"bimanual.nodes.{kind}").Node
     node = factory(cell, load_bundle(options.policy, options.task), options, *([camera] if camera else []))
     try:

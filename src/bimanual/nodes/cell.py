@@ -12,7 +12,7 @@ from std_msgs.msg import Bool, Float64, Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from bimanual.cell.config import Cell
-from bimanual.control.drivers import HAND_GROUPS, arm_joint_names, hand_joint_names
+from bimanual.control.drivers import HAND_GROUPS, TORQUE_PER_AMPERE, arm_joint_names, hand_joint_names
 from bimanual.control.messages import Directive
 from bimanual.control.stream import HAND_EVERY, RATE_HZ, samples_per_period
 from bimanual.files import InputError
@@ -107,6 +107,7 @@ class Node:
     def report(self, now: float, slow: bool, born: bool = True) -> None:
         physics, stamp = self.world.physics, to_stamp(now)
         values = np.stack([physics.joints[0], physics.joint_speeds[0], physics.joint_efforts[0]]) * born
+        values[2, :, :6] /= TORQUE_PER_AMPERE
         for (side, kind), (message, order) in self._states.items():
             if slow or kind == "state":
                 message.header.stamp = stamp

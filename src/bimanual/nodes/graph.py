@@ -93,6 +93,7 @@ class Running:
     def __init__(self, processes: list[Process]) -> None:
         self._declared = {process.name: process for process in processes}
         self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self.names = list(self._declared)
 
     def __enter__(self) -> Self:
         prctl = ctypes.CDLL(None).prctl

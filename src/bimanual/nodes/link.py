@@ -1,6 +1,7 @@
 """How the evaluator reaches a running graph."""
 
 import gc
+from collections.abc import Callable
 
 from pydantic import BaseModel
 
@@ -21,9 +22,8 @@ class GraphLink(Services):
         self._identity: Identity | None = None
         self._send = port.sender("directive")
         port.follow_clock()
-        for kind, name in ((Truth, "truth"), (Fused, "fused"), (Step, "step"), (Status, "status"))[
-            not cell.simulated :
-        ]:
+        inputs = [(Truth, "truth")] * cell.simulated + [(Fused, "fused"), (Step, "step"), (Status, "status")]
+        for kind, name in inputs:
             port.receive(kind, name, self._inbox.append, depth=200)
         port.receive(Identity, "identity", lambda identity: setattr(self, "_identity", identity), latched=True)
 
@@ -31,11 +31,16 @@ class GraphLink(Services):
     def now(self) -> float:
         return self.port.now
 
-    def connect(self) -> tuple[Identity, Status]:
-        """Wait for the graph's first tick."""
-        complaint = "no graph is running for this cell. Start `bimanual deploy` with the same --cell"
-        self._await(lambda: self._identity is not None, complaint)
-        self._await(self._ticked, complaint)
+    def connect(self, report: Callable[[float], None]) -> tuple[Identity, Status]:
+        """Wait for the graph's first tick. `report` is given the share of our own nodes that have joined."""
+
+        def started() -> bool:
+            if self._own:
+                report(1 - len(self._absent()) / len(self._own.names))
+            return self._identity is not None and self._ticked()
+
+        complaint = "no graph is running for this cell. Start `bimanual deploy` with the same --cell and ROS_DOMAIN_ID"
+        self._await(started, complaint)
         if self.port.node.count_publishers(self.port.topics.own("directive")) > 1:
             raise AbortedError("another `bimanual evaluate` is using this cell")
         assert self._identity

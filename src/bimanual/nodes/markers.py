@@ -28,6 +28,8 @@ _TARGET, _WHITE = (0.9, 0.3, 0.9, 1.0), (1.0, 1.0, 1.0, 1.0)
 _SOLIDS = {"box": Marker.CUBE, "cylinder": Marker.CYLINDER, "sphere": Marker.SPHERE, "mesh": Marker.CUBE}
 """A hull shows as its box: its triangles would have to be sent again with every move."""
 _EDGES = BOX_EDGES.ravel()
+_LETTERS = 0.02, 0, 0.04
+"""rviz takes x as the width of a space, which does not follow the letters' height."""
 
 
 class Markers:
@@ -50,7 +52,7 @@ class Markers:
         for name, camera in self._cell.cameras.items():
             verdict = fused.verdicts[name] if fused else "stale"
             colour, space = VERDICT_COLOURS[verdict], f"estimate_{name}"
-            markers.append(self._marker(space, 2, Marker.TEXT_VIEW_FACING, camera.pose, (0, 0, 0.04), colour))
+            markers.append(self._marker(space, 2, Marker.TEXT_VIEW_FACING, camera.pose, _LETTERS, colour))
             markers[-1].text = f"{name}: {verdict}"
             if fused and name in fused.estimates:
                 poses = pilot.item.part_poses(np.array(fused.estimates[name].state))
@@ -66,9 +68,8 @@ class Markers:
                 )
         stop = status.stop if status else None
         colour = VERDICT_COLOURS["rejected"] if stop or not status else _WHITE
-        markers.append(
-            self._marker("state", 0, Marker.TEXT_VIEW_FACING, geometry.pose_of((0, 0, 0.7)), (0, 0, 0.045), colour)
-        )
+        above = geometry.pose_of((0, 0, 0.7))
+        markers.append(self._marker("state", 0, Marker.TEXT_VIEW_FACING, above, _LETTERS, colour))
         state = "no command node" if not status else f"stopped: {stop}" if stop else status.state
         markers[-1].text = "\n".join([state + " (dry run)" * bool(status and status.dry_run), directive.text]).strip()
         return markers

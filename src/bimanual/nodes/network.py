@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bimanual.cell.config import Cell
 from bimanual.files import InputError
+from bimanual.nodes import hotline
 
 DEPLOY_DOMAINS = (87, 86)
 """Of a deployed simulation: the first one, unless that is the user's own."""
@@ -24,6 +25,7 @@ _LOOPBACK = {
     "ROS_DISCOVERY_SERVER": "",
     "ROS2_EASY_MODE": "",
     "FASTDDS_ENVIRONMENT_FILE": "",
+    "RMW_FASTRTPS_USE_QOS_FROM_XML": "",  # it was meant for the user's own profile
 }
 
 
@@ -49,22 +51,12 @@ def deploy_domain() -> int:
 
 def deployed_domain() -> int | None:
     """That of the simulated cell that is running in real time, if one is."""
-    for domain in DEPLOY_DOMAINS:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
-            if probe.connect_ex(_address(domain)) == 0:
-                return domain
-    return None
+    return next((domain for domain in DEPLOY_DOMAINS if hotline.claimed(f"domain-{domain}")), None)
 
 
 def claim(domain: int) -> socket.socket | None:
-    """Hold a domain until the socket closes. Its name is abstract, so not even SIGKILL leaves a file behind."""
-    lock = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    try:
-        lock.bind(_address(domain))
-    except OSError:
-        lock.close()
-        return None
-    return lock
+    """Hold a domain until the socket closes."""
+    return hotline.claim(f"domain-{domain}")
 
 
 def claim_private() -> tuple[int, socket.socket]:
@@ -76,7 +68,3 @@ def claim_private() -> tuple[int, socket.socket]:
 
 def _users_own(domain: int) -> bool:
     return os.environ.get("ROS_DOMAIN_ID", "").strip().lstrip("0") == str(domain)
-
-
-def _address(domain: int) -> str:
-    return f"\0bimanual-simulated-cell-{domain}"

@@ -11,13 +11,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import rclpy
 from pydantic import BaseModel
 from rclpy.experimental.events_executor import EventsExecutor
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
@@ -27,6 +25,7 @@ from bimanual.cell.config import Cell
 from bimanual.cell.topics import Topics
 from bimanual.nodes import network, tracing
 from bimanual.nodes.convert import seconds
+from bimanual.nodes.foreign import Foreign, qos
 from bimanual.nodes.graph import ENDING_SIGNALS
 
 Value = TypeVar("Value", bound=BaseModel)
@@ -35,28 +34,6 @@ _MATCH_EVERY_S = 0.25
 _MAX_BACKLOG = 500
 _BRIDGE_NODE = "ros_bridge"
 """ros1_bridge makes every topic two-way, so it has a publisher on the hands' command topics."""
-
-
-@dataclass
-class _Foreign:
-    """A driver's topic. It is subscribed to with its publisher's QoS, once that is known."""
-
-    kind: type
-    topic: str
-    callback: Callable[[Any], None]
-    depth: int
-    polled: bool
-    """Read on demand and not by the executor, which would wake the node for each of a thousand messages a second."""
-    subscription: Any = None
-    qos: QoSProfile | None = None
-
-
-def _qos(depth: int, reliable: bool = True, latched: bool = False) -> QoSProfile:
-    return QoSProfile(
-        depth=depth,
-        reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
-        durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
-    )
 
 
 class Port:
@@ -85,8 +62,8 @@ class Port:
         self._executor = EventsExecutor()
         self._executor.add_node(self.node)
         self._tick_time = 0.0
-        self._gates: list[tuple[Callable[[Any], None], deque[Any]]] = []
-        self._foreign: list[_Foreign] = []
+        self._gates: list[tuple[str, Callable[[Any], None], deque[Any]]] = []
+        self._foreign: deque[Foreign] = deque()
         self._matched = 0.0
         self._handled = 0
 
@@ -104,7 +81,7 @@ class Port:
 
     def publisher(self, kind: type, topic: str, latched: bool = False, depth: int = _DEPTH) -> Callable[[Any], None]:
         kept = latched or self.lockstep
-        return self.node.create_publisher(kind, topic, _qos(1 if kept else depth, latched=kept)).publish
+        return self.node.create_publisher(kind, topic, qos(1 if kept else depth, latched=kept)).publish
 
     def sender(self, name: str, latched: bool = False) -> Callable[[BaseModel], None]:
         """For one of the graph's own values."""
@@ -129,7 +106,7 @@ class Port:
         """`latched` inputs do not come each tick. A `primed` one comes from further round the ring, a tick late."""
         if self.lockstep and not latched:
             waiting: deque[Any] = deque([None] if primed else [])
-            self._gates.append((handler, waiting))
+            self._gates.append((topic, handler, waiting))
             handler = waiting.append
 
         def callback(message: Any) -> None:
@@ -137,25 +114,23 @@ class Port:
             handler(message)
 
         if foreign and not self.lockstep:
-            self._foreign.append(_Foreign(kind, topic, callback, depth, polled=False))
+            self._foreign.append(Foreign(self.node, kind, topic, depth, callback))
         else:
-            self.node.create_subscription(kind, topic, callback, _qos(depth, latched=latched or self.lockstep))
+            self.node.create_subscription(kind, topic, callback, qos(depth, latched=latched or self.lockstep))
 
     def mailbox(self, kind: type, topic: str) -> Callable[[], Iterator[Any]]:
         """For a driver's fast topic: a function that yields what has come, newest first, decoding only what is read."""
-        waiting: list[Any] = []
-        foreign = _Foreign(kind, topic, waiting.append, _MAILBOX_DEPTH, polled=True)
         if self.lockstep:
+            waiting: list[Any] = []
             self.listen(kind, topic, waiting.append)
-        else:
-            self._foreign.append(foreign)
+            return lambda: iter([waiting.pop() for _ in range(len(waiting))])
+        # Best effort suits any publisher, and the next sample is there before a lost one could be resent.
+        # No executor has this node, since it would wake for each of a thousand messages a second.
+        polled = self._polling.create_subscription(kind, topic, lambda _: None, qos(_MAILBOX_DEPTH, reliable=False))
 
         def take() -> Iterator[Any]:
-            while foreign.subscription and (taken := foreign.subscription.handle.take_message(kind, True)):
-                waiting.append(taken[0])
-            batch = waiting[::-1]
-            waiting.clear()
-            return iter(batch) if self.lockstep else (deserialize_message(data, kind) for data in batch)
+            batch = [data for data, _ in iter(lambda: polled.handle.take_message(kind, True), None)]
+            return (deserialize_message(data, kind) for data in reversed(batch))
 
         return take
 
@@ -169,8 +144,8 @@ class Port:
     def spin(self, timeout: float) -> None:
         """Wait for something to happen, for `timeout` at most."""
         if self._foreign and time.monotonic() - self._matched > _MATCH_EVERY_S / len(self._foreign):
-            self._foreign.append(self._foreign.pop(0))
-            self._match(self._foreign[-1])
+            self._foreign[0].match()
+            self._foreign.rotate(-1)
             self._matched = time.monotonic()
         self._executor.spin_once(timeout_sec=max(0.0, timeout))
 
@@ -182,11 +157,15 @@ class Port:
             if self._handled == handled:
                 return
 
+    def awaited(self) -> list[str]:
+        """In lockstep: the topics that the tick still lacks."""
+        return [topic for topic, _, waiting in self._gates if not waiting]
+
     def gather(self) -> bool:
         """In lockstep: if every input of the tick is here, hand them to their handlers."""
-        if not all(waiting for _, waiting in self._gates):
+        if self.awaited():
             return False
-        for handler, waiting in self._gates:
+        for _, handler, waiting in self._gates:
             if (message := waiting.popleft()) is not None:
                 handler(message)
         return True
@@ -222,19 +201,6 @@ class Port:
         if self.realtime:
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         rclpy.shutdown()
-
-    def _match(self, foreign: _Foreign) -> None:
-        offers = [peer.qos_profile for peer in self.node.get_publishers_info_by_topic(foreign.topic)]
-        # On a fast stream the next sample is there before a lost one could be resent, and acknowledging costs as much.
-        reliable = not foreign.polled and all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
-        latched = reliable and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
-        qos = _qos(foreign.depth, reliable, latched)
-        if offers and (foreign.qos is None or qos != foreign.qos):
-            node = self._polling if foreign.polled else self.node
-            if foreign.subscription:
-                node.destroy_subscription(foreign.subscription)
-            foreign.qos = qos
-            foreign.subscription = node.create_subscription(foreign.kind, foreign.topic, foreign.callback, qos)
 
     def _interrupt(self, *_: object) -> None:
         self.interrupted = True
