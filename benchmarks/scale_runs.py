@@ -18,7 +18,7 @@ from bimanual.evaluation.recording import Recorder, read_recording
 from bimanual.evaluation.results import Run
 from bimanual.evaluation.store import PAGE, RunFolder
 from tests.rig import PATIENT, write_cell
-from tests.rig.harness import Rig, wait_for
+from tests.rig.harness import Rig, browse, wait_for
 
 _TRIALS, _HOUR_S = 200, 3600
 _SLOW_LIFT = "object: box\nkeyposes: [{{t: 1}}, {{t: {}, position: [0, 0, 0.12]}}, {{t: {}, rpy_deg: [0, 0, -10]}}]\n"
@@ -69,8 +69,18 @@ def many_trials(source: Path, out: Path, replay: bool) -> Figures:
         "saving, ms, first and last 10": [round(100 * sum(total_s[span]), 1) for span in np.s_[:10, -10:]],
         "report": usage("evaluate", "--resume", "--out", out),
         "report.html, MB, 1 and 200": [round((path / PAGE).stat().st_size / 1e6, 2) for path in (source, out)],
+        "opening it, s, 1 and 200": [opening_s(path) for path in (source, out)],
         "replay": usage("replay", out) if replay else None,
     }
+
+
+def opening_s(run: Path) -> float | None:
+    """With the browser's own start."""
+    if not shutil.which("chromium"):
+        return None
+    began = time.perf_counter()
+    assert "</canvas>" in browse(run / PAGE, run.parent / "profile")
+    return round(time.perf_counter() - began, 1)
 
 
 def long_recording(source: Path, out: Path, seconds: float) -> Figures:

@@ -7,7 +7,6 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,7 +25,7 @@ from bimanual.nodes import network
 from bimanual.policies.bundle import load_bundle
 from tests.conftest import ALONE
 from tests.rig import write_cell
-from tests.rig.harness import Command, alive, bimanual_json, wait_for
+from tests.rig.harness import Command, alive, bimanual_json, browse, wait_for
 
 SHORT = "--task", Path(__file__).with_name("lift.yaml")
 DRIVER = """
@@ -80,7 +79,7 @@ def test_trials_complete_on_tracked_poses(run):
 
 
 def test_the_report_is_one_file_that_draws_in_a_browser(run, tmp_path):
-    if not (browser := shutil.which("chromium")):
+    if not shutil.which("chromium"):
         pytest.skip("chromium is not installed")
     folder = RunFolder(Path(shutil.copytree(run[0], tmp_path / "run")))
     report, first = folder.report, folder.report.trials[0]
@@ -92,15 +91,7 @@ def test_the_report_is_one_file_that_draws_in_a_browser(run, tmp_path):
         canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
         .filter((value, i) => i % 4 == 3 && value).length)</script>"""
     (tmp_path / "probe.html").write_text(page.replace("</body>", probe + "</body>"))
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-background-networking",
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    command = [browser, *flags, "--dump-dom", (tmp_path / "probe.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    dom = browse(tmp_path / "probe.html", tmp_path / "profile")
     painted = re.search(r"<title>(\d+),(\d+)</title>", dom)
     assert painted and min(map(int, painted.groups())) > 50_000
     assert f"<h1>{html.escape(MARKUP, quote=False)}</h1>" in dom

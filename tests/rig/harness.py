@@ -35,6 +35,13 @@ def bimanual_json(*arguments, **options):
     return json.loads(result.stdout)
 
 
+def browse(page, profile):
+    """The document once chromium has run its scripts."""
+    flags = ["--headless", "--disable-gpu", "--disable-background-networking", f"--user-data-dir={profile}"]
+    command = ["chromium", *flags, *["--no-sandbox"] * (os.geteuid() == 0), "--dump-dom", page.as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+
+
 def wait_for(condition, what, timeout=PATIENCE_S):
     deadline = time.monotonic() + timeout
     while not (value := condition()):

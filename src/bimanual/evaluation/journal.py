@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -28,13 +29,14 @@ class Entry(BaseModel):
 
 def read_entries(path: Path) -> list[Entry]:
     entries, bad = [], []
-    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n") if path.exists() else (), start=1):
+    text = read_text(path, MAX_BYTES) if path.exists() else ""
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):  # splitlines would also cut inside names
         try:
             entries += [Entry.model_validate_json(line)] if line.strip() else []
         except ValidationError:
             bad.append(number)
     if bad:
-        logging.getLogger(__name__).warning(f"{path}: {len(bad)} lines are damaged and left out, from line {bad[0]}.")
+        logging.getLogger(__name__).warning(f"{path}: line {bad[0]} is damaged. Lines left out: {len(bad)}.")
     return entries
 
 

@@ -23,7 +23,7 @@ _TRUE, _SUCCEEDED, _FAILED = "#9ca3af", "#2563a8", "#c2410c"
 def write_page(folder: RunFolder, progress: Callable[[float], None] = lambda share: None) -> Path:
     """One trace is held at a time."""
     report, cell = folder.report, folder.cell()
-    pilot, limits = folder.policy().pilot(cell), np.array(list(report.tolerances.values()))
+    pilot, limits = folder.policy().pilot(cell), [report.tolerances[name] for name, *_ in _PLOTS]
     curves: dict[str, list[np.ndarray]] = {_TRUE: [], _SUCCEEDED: [], _FAILED: []}
     ranked = []  # by completion, and among equals by how near they came to a tolerance
     for trial in report.trials:

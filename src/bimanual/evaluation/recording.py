@@ -68,8 +68,9 @@ def play_recording(folder: Path, report: Callable[[float], None] = lambda share:
         with Reader(folder) as reader:
             require_version(int((reader.storage.metadata.custom or {}).get(_VERSION_KEY, 1)), RECORDING_VERSION)
             ours = [each for each in reader.connections if each.topic in kinds]
-            if lacking := {Directive, Fused, Step, Status} - {kinds[each.topic] for each in ours}:
-                raise ValueError(f"it lacks {_PREFIX}{min(TOPICS[kind] for kind in lacking)}")
+            present = [kinds[each.topic] for each in ours]
+            if lacking := [name for kind, name in TOPICS.items() if kind not in (*present, Truth, Stop)]:
+                raise ValueError(f"it lacks {_PREFIX}{lacking[0]}")
             for count, (connection, _, data) in enumerate(reader.messages(ours)):
                 if count % 1000 == 0:
                     report(count / max(reader.message_count, 1))

@@ -57,7 +57,7 @@ def replay(folder: RunFolder, other: Bundle | None, report: Callable[[float], No
     policy = other or own
     if policy.plan.goal.shape != own.plan.goal.shape or not np.allclose(policy.plan.goal, own.plan.goal):
         raise InputError(f"{policy.folder} follows another goal than this run did. Give a policy for the same task.")
-    differences, trials, unrecorded = Differences(), [], []
+    differences, trials, unrecorded = Differences(), list[Trial](), []
     pilot, network = policy.pilot(cell), policy.network()
 
     def within(share: float) -> None:

@@ -2,12 +2,16 @@
 
 import importlib
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from bimanual.cell.config import load_cell
 from bimanual.files import InputError
 from bimanual.nodes.graph import Options
-from bimanual.policies.bundle import load_bundle
+from bimanual.policies.bundle import Bundle, load_bundle
+from bimanual.tasks.task import load_task
+
+_FOLLOW_THE_PLAN = "fusion", "policy", "monitor"
 
 
 def main(name: str, options: Options, kinds: dict[str, type] | None = None) -> None:
@@ -18,11 +22,18 @@ def main(name: str, options: Options, kinds: dict[str, type] | None = None) -> N
     if not cell.simulated and (options.lockstep or options.claim_domain or (kind in ("cell", "camera") and not kinds)):
         raise InputError(f"{options.cell} describes a real cell, which no node of a simulation joins.")
     factory = (kinds or {}).get(kind) or importlib.import_module(f"bimanual.nodes.{kind}").Node
-    node = factory(cell, load_bundle(options.policy, options.task), options, *([camera] if camera else []))
+    node = factory(cell, _bundle(kind, options), options, *([camera] if camera else []))
     try:
         node.run()
     finally:
         node.port.close()
+
+
+def _bundle(kind: str, options: Options) -> Bundle:
+    """Planning for another goal takes time and memory, and most nodes need only its task."""
+    if options.task and kind not in _FOLLOW_THE_PLAN:
+        return replace(load_bundle(options.policy), task=load_task(Path(options.task)))
+    return load_bundle(options.policy, options.task)
 
 
 if __name__ == "__main__":

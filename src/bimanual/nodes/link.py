@@ -12,6 +12,8 @@ from bimanual.nodes.graph import Running
 from bimanual.nodes.services import SILENCE_S, Services
 from bimanual.perception.fusion import Fused
 
+_DEPTH = 200
+
 
 class GraphLink(Services):
     def __init__(self, cell: Cell, domain: int | None, own: Running | None) -> None:
@@ -22,9 +24,10 @@ class GraphLink(Services):
         self._identity: Identity | None = None
         self._send = port.sender("directive")
         port.follow_clock()
-        inputs = [(Truth, "truth")] * cell.simulated + [(Fused, "fused"), (Step, "step"), (Status, "status")]
-        for kind, name in inputs:
-            port.receive(kind, name, self._inbox.append, depth=200)
+        if cell.simulated:
+            port.receive(Truth, "truth", self._inbox.append, depth=_DEPTH)
+        for kind, name in ((Fused, "fused"), (Step, "step"), (Status, "status")):
+            port.receive(kind, name, self._inbox.append, depth=_DEPTH)
         port.receive(Identity, "identity", lambda identity: setattr(self, "_identity", identity), latched=True)
 
     @property
