@@ -23,7 +23,7 @@ MAX_AGE_S = 0.25
 """Of an estimate, beyond the cell's camera delay."""
 CLOCK_SLACK_S = 0.02
 """How far in the future a stamp from another machine may lie."""
-_DEVIATIONS = 4.0
+_DEVIATIONS, _ABSURD = 4.0, 1e6
 _SLACK = np.diag((np.repeat(AGREEMENT, [3, 3, 1]) / _DEVIATIONS) ** 2)
 _PLAIN = np.repeat([0.003, 0.015, 0.02], [3, 3, 1])
 """The standard deviations of an estimate that states none."""
@@ -64,7 +64,7 @@ class Fused(BaseModel):
 def admissible(estimate: Estimate, previous: Estimate | None, now: float) -> bool:
     """Whether `estimate` may replace its camera's previous one. A frozen estimator repeats itself to the last bit."""
     values = np.array([*estimate.state, estimate.confidence, estimate.hinge_confidence, *(estimate.spread or ())])
-    if not np.isfinite(values).all() or abs(np.linalg.norm(values[3:7]) - 1) > 1e-2:
+    if not (np.abs(values) < _ABSURD).all() or abs(np.linalg.norm(values[3:7]) - 1) > 1e-2:
         return False
     latest = now + CLOCK_SLACK_S
     # The previous one lies in the future if this machine's clock was set back.
@@ -114,6 +114,7 @@ class Fusion:
         """Fill in the consensus and the pose. Returns which estimates made the pose."""
         stamps, states = np.array([each.stamp for each in estimates]), np.array([each.state for each in estimates])
         stamp, covariances = float(stamps.max()), _covariances(estimates)
+        states[:, 3:7] /= np.linalg.norm(states[:, 3:7], axis=1, keepdims=True)
         if stamps.min() < stamp:
             states, covariances = self._motion.carried(states, covariances, stamp - stamps)
         gaps = uncertainty.difference(states[:, None], states[None])
@@ -123,9 +124,9 @@ class Fusion:
             kept = ~breached(errors(states, goal), GATE)
         if not kept.any():
             return kept
-        first = kept.argmax()
-        offset, covariance = _robust_mean(gaps[first, kept], covariances[kept])
-        state = self._motion.filtered(stamp, uncertainty.shifted(states[first], offset), covariance, agreed)
+        sharpest = np.where(kept, covariances.trace(axis1=1, axis2=2), np.inf).argmin()
+        offset, covariance = _robust_mean(gaps[sharpest, kept], covariances[kept])
+        state = self._motion.filtered(stamp, uncertainty.shifted(states[sharpest], offset), covariance, agreed)
         sighting = Sighting(stamp=stamp, state=state.tolist())
         if agreed:
             fused.consensus, fused.unseen = sighting, uncertainty.unseen(covariance)
@@ -148,12 +149,21 @@ def _covariances(estimates: list[Estimate]) -> np.ndarray:
 
 def _largest_group(gaps: np.ndarray, covariances: np.ndarray) -> np.ndarray:
     """The most estimates that lie near one of them. None if that is one alone, or if a rival group is as large."""
-    scaled = np.linalg.solve(covariances[:, None] + covariances + _SLACK, gaps[..., None])[..., 0]
-    near = (gaps * scaled).sum(-1) <= _DEVIATIONS**2
+    distances = _distances(gaps, covariances[:, None] + covariances)
+    near = distances <= 1
     sizes = near.sum(1)
-    group = near[sizes.argmax()]
+    middle = np.lexsort((distances.clip(max=1).sum(1), -sizes))[0]
+    group = near[middle]
     rivalled = ((sizes == sizes.max()) & ~(near & group).any(1)).any()
-    return group & (sizes.max() >= 2 and not rivalled)
+    if not near[group][:, group].all():  # a camera that sees little lies near all, and must not vouch for an outlier
+        offset, covariance = _robust_mean(gaps[middle, group], covariances[group])
+        group = group & (_distances(gaps[middle] - offset, covariances + covariance) <= 1)
+    return group & (group.sum() >= 2 and not rivalled)
+
+
+def _distances(gaps: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Squared, and 1 at the limit of agreement."""
+    return (gaps * np.linalg.solve(covariances + _SLACK, gaps[..., None])[..., 0]).sum(-1) / _DEVIATIONS**2
 
 
 def _robust_mean(offsets: np.ndarray, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
