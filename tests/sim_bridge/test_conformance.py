@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from bimanual.sim_bridge import conformance
 from bimanual.sim_bridge.mujoco_backend import MujocoBackend
+from bimanual.sim_bridge.scene import build_scene
 from bimanual.sim_bridge.simulator import MUJOCO
 from tests.rig.harness import bimanual_json
 
@@ -27,3 +29,12 @@ def test_mujoco_conforms():
 def test_the_suite_notices_a_broken_back_end(monkeypatch, cell, bundle, name, broken, experiment):
     monkeypatch.setattr(MujocoBackend, name, broken(getattr(MujocoBackend, name)))
     assert next(found for found in conformance.check(cell, bundle, MUJOCO) if not found.passed).experiment == experiment
+
+
+def test_a_world_in_which_mujoco_raises_has_diverged_and_the_others_go_on(cell, task):
+    physics, motors = MujocoBackend(build_scene(cell, task.item, 0.01), 2), np.pad(cell.home, ((0, 0), (0, 20)))
+    aloft = task.item.rest + np.eye(8)[2]
+    physics.reset(physics.device.everyone(2), np.stack([motors] * 2), np.stack([aloft] * 2))
+    physics.set_fields(np.array([1]), {"opt.integrator": np.array(-1)})
+    physics.step(np.tile(motors, (2, 3, 1, 1)), np.zeros((2, 6)))
+    assert physics.diverged.tolist() == [False, True] and physics.states[0, 2] < 1

@@ -11,7 +11,8 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from bimanual.files import FailureError
+from bimanual.cli import training
+from bimanual.files import FailureError, InputError
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import blind
 from bimanual.sim_bridge.setups import trial_setup
@@ -19,19 +20,19 @@ from bimanual.sim_bridge.simulator import MUJOCO, choose
 from bimanual.training.job import Job
 from bimanual.training.settings import TrainingSettings
 from bimanual.training.teacher import Teacher
-from tests.rig.harness import alive, bimanual
+from tests.rig.harness import alive
 
 
 def workers():
     return [child for child in alive(psutil.Process().children()) if "isaac.py" in " ".join(child.cmdline())]
 
 
-def test_backend_check_passes_and_says_that_isaac_gym_itself_was_never_run(isaac_python):
-    before = set(Path("/dev/shm").iterdir())
-    result = bimanual("backend", "check", "isaacgym", "--isaac-python", isaac_python, "--json")
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "never on Isaac Gym itself" in result.stderr and len(json.loads(result.stdout)["checks"]) == 13
-    assert set(Path("/dev/shm").iterdir()) <= before
+def test_backend_check_passes_and_says_that_isaac_gym_itself_was_never_run(isaac_python, capsys):
+    before = set(Path("/dev/shm").glob("tmp*"))
+    training.backend("check", "isaacgym", isaac_python, json=True)
+    out, err = capsys.readouterr()
+    assert "never on Isaac Gym itself" in err and len(json.loads(out)["checks"]) == 13
+    assert set(Path("/dev/shm").glob("tmp*")) <= before
 
 
 def test_table_8_reaches_the_worker(isaac_python, cell, pilot, task):
@@ -70,16 +71,16 @@ def test_a_dead_worker_is_named_and_leaves_a_checkpoint(isaac_python, cell, task
 
 
 @pytest.mark.parametrize(
-    ("arguments", "status", "message"),
+    ("python", "error", "message"),
     [
-        (["--isaac-python", sys.executable], 1, "No module named 'isaacgym'"),
-        (["--isaac-python", "/no/python"], 2, "is not a program"),
-        ([], 2, "--isaac-python"),
+        (Path(sys.executable), FailureError, "No module named 'isaacgym'"),
+        (Path("/no/python"), InputError, "is not a program"),
+        (None, InputError, "--isaac-python"),
     ],
 )
-def test_a_wrong_python_is_named(arguments, status, message):
-    result = bimanual("backend", "check", "isaacgym", *arguments)
-    assert result.returncode == status and message in result.stderr
+def test_a_wrong_python_is_named(python, error, message):
+    with pytest.raises(error, match=message):
+        training.backend("check", "isaacgym", python)
 
 
 def test_a_cell_without_a_support_opens(isaac_python, cell, task):

@@ -21,7 +21,7 @@ class Backend(ABC):
     memory: list[Array]
     """Live arrays, one row a world. Writing back a copy of a row in each rewinds that world."""
     diverged: Array
-    """Worlds that met a bad number in the last step."""
+    """Worlds in which the last step met a bad number or could not be solved."""
     _qpos: Array
     _qvel: Array
 

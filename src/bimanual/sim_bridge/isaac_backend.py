@@ -68,7 +68,7 @@ class IsaacBackend(Backend):
         felt = (1 - model.body_gravcomp[1:, None]) * fields["opt.gravity"][:, None]
         self._lift[ids] = fields["body_mass"][:, 1:, None] * (felt - GRAVITY)
         self._centres[ids] = fields["body_ipos"][:, 1:]
-        self._kinematics.vary(ids, variation)
+        self._kinematics.set_fields(ids, fields)
         self._worker.call("vary", ids=ids.tolist())
 
     def reset(self, rows: Rows, motors: np.ndarray, states: np.ndarray) -> None:

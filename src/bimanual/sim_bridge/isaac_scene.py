@@ -76,7 +76,8 @@ def frictions(model: mujoco.MjModel, fields: dict[str, np.ndarray], boxes: int) 
     held = model.body(PARTS[0]).geomadr[0]
     grip, support = fields["geom_friction"][:, [held, model.geom("table").id], 0].T
     own = np.minimum(grip, support)
-    return np.column_stack([2 * grip - own] * len(SIDES) + [own] + [2 * support - own] * boxes)
+    exact = np.column_stack([2 * grip - own] * len(SIDES) + [own] + [2 * support - own] * boxes)
+    return exact.round(3)  # each value is a material, and PhysX has room for 65,535
 
 
 def _object_urdf(folder: Path, item: HingedObject, model: mujoco.MjModel) -> str:

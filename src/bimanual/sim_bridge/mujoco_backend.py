@@ -1,10 +1,11 @@
 """Many worlds of one scene on MuJoCo's thread pool."""
 
 import os
+from contextlib import suppress
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
+from mujoco.batch import Batch, SimulationError
 
 from bimanual.sim_bridge.backend import Backend
 from bimanual.sim_bridge.device import Device, Rows
@@ -26,11 +27,16 @@ class MujocoBackend(Backend):
         self._sensed, self._forces = self._batch.bind("sensordata"), self._batch.bind("actuator_force")
         self._qacc = self._batch.bind("qacc_warmstart")
         self._push = self._batch.bind("xfrc_applied")[:, model.body(PARTS[0]).id]
-        self._is_pose = is_pose_sensor(model)
+        self._is_pose, self._biases = is_pose_sensor(model), self._batch.expand("actuator_biasprm")
+        self._driven, self._gear = model.actuator_trnid[:, 0], model.actuator_gear[:, 0]
+        self._max_forces, self._timestep = model.actuator_forcerange[:, 1], model.opt.timestep
         self.memory, self.diverged = [self._batch.state, self._sensors], np.zeros(count, dtype=bool)
 
     def vary(self, ids: np.ndarray, variation: Variation) -> None:
-        for name, values in self._varied.fields(variation).items():
+        self.set_fields(ids, self._varied.fields(variation))
+
+    def set_fields(self, ids: np.ndarray, fields: dict[str, np.ndarray]) -> None:
+        for name, values in fields.items():
             self._batch.expand(name)[ids] = values
         self._batch.set_const(ids)
 
@@ -45,9 +51,11 @@ class MujocoBackend(Backend):
         rows = slice(None) if ids is None else ids
         self._push[:], self._batch.warning[:] = push, 0
         if len(commands := commands[rows]):
-            self._batch.rollout(commands.shape[1], commands.reshape(*commands.shape[:2], -1), record=(), ids=ids)
+            with suppress(SimulationError):  # the other worlds have still been stepped
+                self._batch.rollout(commands.shape[1], commands.reshape(*commands.shape[:2], -1), record=(), ids=ids)
         self._sensors[rows] = self._sensed[rows]
         self.diverged = self._batch.warning[..., 1].any(-1)
+        self.diverged[rows] |= self._batch.status[rows] != 0
 
     @property
     def joint_efforts(self) -> np.ndarray:
@@ -56,12 +64,10 @@ class MujocoBackend(Backend):
         MuJoCo reports a servo's force at the start of the step. Unless that is at its limit, the integrator applies the
         force at the step's end, which for a stiff servo on the move is tens of newton metres less.
         """
-        model, step, efforts = self.model, self.model.opt.timestep, np.zeros_like(self._qvel)
-        driven, gear = model.actuator_trnid[:, 0], model.actuator_gear[:, 0]
-        _, by_position, by_speed = np.moveaxis(self._batch.expand("actuator_biasprm")[..., :3], -1, 0)
-        change = step * gear * (by_position * self._qvel[:, driven] + by_speed * self._qacc[:, driven])
-        free = np.abs(self._forces) < model.actuator_forcerange[:, 1]
-        efforts[:, driven] = gear * (self._forces + free * change)
+        driven, biases, efforts = self._driven, self._biases, np.zeros_like(self._qvel)
+        rate = self._gear * (biases[..., 1] * self._qvel[:, driven] + biases[..., 2] * self._qacc[:, driven])
+        free = np.abs(self._forces) < self._max_forces
+        efforts[:, driven] = self._gear * (self._forces + free * self._timestep * rate)
         return efforts[:, self._joints]
 
     @property

@@ -20,12 +20,16 @@ from bimanual.sim_bridge.variation import Variation
 
 _ROWS_A_CONTACT = 4
 """A contact takes three constraint rows. The fourth leaves room for joint limits and the fingers' couplings."""
-_DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "actuator_acc0", "dof_length")
+_DERIVED = (
+    *("body_subtreemass", "body_invweight0", "dof_invweight0", "actuator_acc0", "dof_length"),
+    *("geom_aabb", "geom_rbound"),
+)
 """What `set_const` writes for each world."""
 _CPU_ONLY = "bvh_aabb"
 """Warp has no mid phase."""
 _FLAGS = mjw.OverflowType
-_OUT_OF_ROOM = _FLAGS.ALL & ~(_FLAGS.ITERATIONS | _FLAGS.LS_ITERATIONS | _FLAGS.BADQACC)
+_OUT_OF_ROOM = _FLAGS.ALL & ~(_FLAGS.ITERATIONS | _FLAGS.LS_ITERATIONS | _FLAGS.BADQACC | _FLAGS.EPA_HORIZON)
+"""What more `contacts` mend. The horizon's size is fixed, and its overflow costs one pair of shapes one step."""
 
 
 class WarpBackend(Backend):

@@ -85,6 +85,7 @@ class Gym:
         return copy.deepcopy(asset.shapes)
 
     def set_asset_rigid_shape_properties(self, asset, shapes):
+        assert all(0 <= shape.filter < 2**31 for shape in shapes)
         asset.shapes = copy.deepcopy(shapes)
         return True
 
@@ -110,7 +111,9 @@ class Gym:
         return copy.deepcopy(env.actors[actor].shapes)
 
     def set_actor_rigid_shape_properties(self, env, actor, shapes):
-        assert min(shape.friction for shape in shapes) >= 0
+        frictions = np.array([shape.friction for shape in shapes])
+        assert frictions.min() >= 0
+        assert np.allclose(frictions, frictions.round(4), rtol=0, atol=1e-6), "PhysX would run out of materials"
         return env.change(actor, shapes=copy.deepcopy(shapes))
 
     def get_actor_rigid_body_properties(self, env, actor):
