@@ -86,7 +86,7 @@ class Rig:
 
 
 @pytest.mark.parametrize(
-    "fake", [fake_orbbec.Context, fake_orbbec.DeviceList, fake_orbbec.Device, fake_orbbec.Pipeline]
+    "fake", [fake_orbbec.Config, fake_orbbec.Context, fake_orbbec.DeviceList, fake_orbbec.Device, fake_orbbec.Pipeline]
 )
 def test_the_fakes_have_only_methods_that_the_sdks_stubs_have(fake):
     stub = next(node for node in stubs().body if getattr(node, "name", "") == fake.__name__)

@@ -88,8 +88,8 @@ def test_a_broken_installation_is_named(cell, task, tmp_path):
         FoundationPose(cell.model_copy(update={"estimator": Estimator(**settings)}), task.item, NAME)
 
     settings = fake_estimator(tmp_path)
-    (tmp_path / "FoundationPose/nvdiffrast/torch.py").unlink()
-    with pytest.raises(FailureError, match="No module named 'nvdiffrast"):
+    (tmp_path / "FoundationPose/mycpp/build").rmdir()
+    with pytest.raises(FailureError, match="mycpp is not built"):
         start()
     next((tmp_path / "FoundationPose").glob("weights/*/*.pth")).unlink()
     with pytest.raises(InputError, match="lacks weights/"):

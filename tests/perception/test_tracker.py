@@ -174,3 +174,5 @@ def test_undistortion_takes_each_pixel_from_where_the_lens_put_it():
     x = (280 - camera.cx) / camera.fx
     assert camera.undistort(columns)[143, 280] == round(camera.cx + camera.fx * x * (1 + 0.1 * x * x))
     assert camera.undistort(columns)[0, 319] == 0
+    for window in (np.s_[100:200:3, 250::3], np.s_[300:400, :]):
+        assert np.array_equal(camera.undistort(columns, window), camera.undistort(columns)[window])

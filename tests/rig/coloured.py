@@ -25,7 +25,9 @@ def fake_estimator(folder):
     checkout = Path(shutil.copytree(_FAKE, folder / "FoundationPose"))
     for run in ("2023-10-28-18-33-37", "2024-01-11-20-02-45"):
         (checkout / "weights" / run).mkdir(parents=True)
-        (checkout / "weights" / run / "model_best.pth").touch()
+        for name in ("config.yml", "model_best.pth"):
+            (checkout / "weights" / run / name).touch()
+    (checkout / "mycpp/build").mkdir(parents=True)
     return {"kind": "foundationpose", "python": sys.executable, "checkout": str(checkout)}
 
 

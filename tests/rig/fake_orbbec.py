@@ -1,7 +1,8 @@
 """Femto Bolts for a machine without any. Frames, profiles, configs and the align filter are the SDK's own.
 
 Only the context, the devices and the pipeline are fakes, and they keep the real ones' rules: a secondary delivers only
-once its primary was started after it, lasers that fire together spoil the depth, and capture times are 0 by default.
+once its primary was started after it, lasers that fire together spoil the depth, capture times are 0 by default, and a
+set holds what the aggregate mode lets it.
 """
 
 import threading
@@ -17,7 +18,7 @@ import pyorbbecsdk as sdk
 from bimanual import geometry
 from bimanual.calibration.simulated import COLOUR, DEPTH_FROM_COLOUR
 
-MODES, ARRIVAL_S = sdk.OBMultiDeviceSyncMode, 0.1
+MODES, AGGREGATES, ARRIVAL_S = sdk.OBMultiDeviceSyncMode, sdk.OBFrameAggregateOutputMode, 0.1
 COLOUR_LENS = {"k1": 0.0769, "k2": -0.1058, "p1": -0.0003, "p2": -0.0001, "k3": 0.0436}
 DEPTH_LENS = {"k1": 0.5, "k2": -0.01, "p1": 0.001, "p2": -0.002, "k4": 0.84, "k5": 0.09, "k6": -0.01}
 _PROFILES_LOCK = threading.Lock()
@@ -80,14 +81,15 @@ def frames(colour, depth, stamp_us, scale=1.0, leave_out=None):
     with _PROFILES_LOCK:
         profiles = _profiles(depth.shape[::-1])
     for kind, data in (("color", colour), ("depth", depth)):
+        if kind == leave_out:
+            continue
         frame = _blank(kind, (profiles[kind].get_width(), profiles[kind].get_height()))
         frame.set_stream_profile(profiles[kind])
         frame.update_data(data.tobytes().ljust(frame.get_data_size(), b"\0"))
         sdk.Frame.set_frame_device_timestamp_us(frame, stamp_us)
         if kind == "depth":
             frame.as_depth_frame().set_value_scale(scale)
-        if kind != leave_out:
-            both.push_frame(frame)
+        both.push_frame(frame)
     return both
 
 
@@ -112,6 +114,7 @@ class Bus:
         self.units, self.scene, self.starts, self.callback = {serial: Unit() for serial in serials}, scene, [], None
         patch(sdk, "Context", lambda path: Context(self, path))
         patch(sdk, "Pipeline", Pipeline)
+        patch(sdk, "Config", Config)
         # Only a device can set a frame's global time, so the time that can be set stands in for it.
         patch(sdk.Frame, "get_global_timestamp_us", sdk.Frame.get_timestamp_us)
 
@@ -176,13 +179,20 @@ class Device:
         self._unit.timed = enable
 
 
+class Config(sdk.Config):
+    """The SDK's own does not give its mode back."""
+
+    _mode = AGGREGATES.ANY_SITUATION
+
+    def set_frame_aggregate_output_mode(self, arg0, /):
+        super().set_frame_aggregate_output_mode(arg0)
+        self._mode = arg0
+
+
 class Pipeline:
     def __init__(self, device):
         self._bus, self._serial, self._unit = device._bus, device._serial, device._unit
-        self._paired, self._calls = False, 0
-
-    def enable_frame_sync(self):
-        self._paired = True
+        self._waiting, self._calls = [], 0
 
     def start(self, arg0, /):
         if failure := self._unit.failure:
@@ -195,6 +205,7 @@ class Pipeline:
         self._size, self._rate = (depth.get_width(), depth.get_height()), depth.get_fps()
         assert self._size in ((640, 576), (320, 288)) and (colour.get_width(), colour.get_height()) == (1280, 720)
         assert self._rate == colour.get_fps() and self._rate in (5, 15, 30)
+        self._mode = arg0._mode
         self._bus.starts.append(self._serial)
         self._unit.started = len(self._bus.starts)
 
@@ -204,7 +215,9 @@ class Pipeline:
         self._unit.started = 0
 
     def wait_for_frames(self, arg0, /):
-        """Now and then nothing, or a set that lacks a frame."""
+        """Now and then a frame is lost. With aggregation disabled, each frame comes in a set of its own."""
+        if self._waiting:
+            return self._waiting.pop()
         bus, unit, wait = self._bus, self._unit, -time.time() % (1 / self._rate)
         time.sleep(min(wait, arg0 / 1000))
         if failure := unit.failure:
@@ -215,5 +228,10 @@ class Pipeline:
         stamp = round(time.time() * self._rate) / self._rate - ARRIVAL_S
         colour, depth = bus.scene(self._serial, stamp, self._size)
         stamp_us = (round(stamp * 1e6) + unit.sync.depth_delay_us) * (unit.timed and self._calls > 1)
-        leave_out = {2: "color", 3: "depth"}.get(self._calls % 40)
-        return frames(colour, depth * (not bus.disturbed(unit)), stamp_us, leave_out=leave_out)
+        lost, parts = {2: "color", 3: "depth"}.get(self._calls % 40), (colour, depth * (not bus.disturbed(unit)))
+        if self._mode == AGGREGATES.DISABLE:
+            pairs = ("color", "depth"), ("depth", "color")
+            self._waiting = [frames(*parts, stamp_us, leave_out=other) for kind, other in pairs if kind != lost]
+            return self._waiting.pop()
+        whole = self._mode == AGGREGATES.FULL_FRAME_REQUIRE
+        return None if lost and whole else frames(*parts, stamp_us, leave_out=lost)

@@ -60,9 +60,7 @@ class Images:
         port.listen(Image, port.topics.camera(name, "depth"), self._on_depth, foreign=True, depth=1 + self._coloured)
 
     def _on_info(self, kind: str, message: CameraInfo) -> None:
-        intrinsics = to_intrinsics(message)
-        if intrinsics != self._infos.get(kind):  # an equal one would have to compute its undistortion again
-            self._infos[kind] = intrinsics
+        self._infos[kind] = to_intrinsics(message)
 
     def _on_colour(self, message: Image) -> None:
         if _fits(message, self._infos.get("color_info")):

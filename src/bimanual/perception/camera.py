@@ -1,7 +1,7 @@
 """A depth camera's geometry."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +23,10 @@ class Intrinsics:
     def k(self) -> np.ndarray:
         return np.array([self.fx, self.fy, self.cx, self.cy])
 
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
+
     def registered_to(self, other: "Intrinsics") -> bool:
         """Whether the two, once undistorted, show the same ray at each pixel."""
         return (self.width, self.height) == (other.width, other.height) and np.allclose(self.k, other.k, atol=1.0)
@@ -32,25 +36,24 @@ class Intrinsics:
         u, v = np.meshgrid(np.arange(self.width), np.arange(self.height))
         return np.stack([(u - self.cx) / self.fx, (v - self.cy) / self.fy, np.ones_like(u)], axis=-1)
 
-    def undistort(self, image: np.ndarray, window: tuple[slice, slice] = np.s_[:, :]) -> np.ndarray:
-        """What a pinhole camera would see in `window`. Pixels are picked, since blended depths lie on no surface."""
-        if not any(self.distortion):
+    def undistort(
+        self, image: np.ndarray, window: tuple[slice, slice] = np.s_[:, :], blend: bool = False
+    ) -> np.ndarray:
+        """What a pinhole camera would see in `window`. Never `blend` depths, which would then lie on no surface."""
+        if not any(self.distortion) or not image[window].size:
             return image[window]
-        sources = self._sources[window]
-        picked = image.reshape(-1, *image.shape[2:]).take(sources, axis=0)
-        picked[sources < 0] = 0
-        return picked
+        import cv2  # the control nodes import this module, and need no OpenCV
 
-    @cached_property
-    def _sources(self) -> np.ndarray:
-        k1, k2, p1, p2, k3, k4, k5, k6 = (*self.distortion, *[0.0] * 8)[:8]
-        x, y, _ = np.moveaxis(self.rays(), -1, 0)
-        r2 = x * x + y * y
-        radial = np.polyval([k3, k2, k1, 1], r2) / np.polyval([k6, k5, k4, 1], r2)
-        u = np.rint(self.fx * (x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)) + self.cx)
-        v = np.rint(self.fy * (y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y) + self.cy)
-        inside = (u >= 0) & (u < self.width) & (v >= 0) & (v < self.height)
-        return np.where(inside, v * self.width + u, -1).astype(int)
+        return cv2.remap(image, _sources(self)[window], np.empty(0), cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST)
+
+
+@lru_cache(maxsize=16)
+def _sources(lens: Intrinsics) -> np.ndarray:
+    """Where the lens puts each pixel of a pinhole camera."""
+    import cv2
+
+    k, coefficients = lens.matrix, np.array((*lens.distortion, *[0.0] * 8)[:8])
+    return cv2.initUndistortRectifyMap(k, coefficients, np.eye(3), k, (lens.width, lens.height), cv2.CV_32FC2)[0]
 
 
 FEMTO_BOLT = Intrinsics(320, 288, 252.0, 252.0, 159.5, 143.5)

@@ -40,8 +40,6 @@ class _Stream:
         self.sets = self.images = 0
         self.failure = ""
         self._closing = False
-        if registered:
-            self._pipeline.enable_frame_sync()
         self._pipeline.start(config)
         self._thread = threading.Thread(target=self._read, daemon=True)
         self._thread.start()

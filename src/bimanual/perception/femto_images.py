@@ -1,7 +1,6 @@
 """Turns a Femto Bolt's frames into undistorted images, stamped at their capture on the host's clock."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -48,7 +47,8 @@ class Developer:
             pixels = _millimetres(frame) if kind == "depth" else _rgb(frame) if with_colour else None
             if pixels is not None:
                 lens = _intrinsics(self._profiles[kind])
-                pictures[kind] = Picture(stamps[kind], _undistorted(pixels, lens), replace(lens, distortion=()))
+                straight = lens.undistort(pixels, blend=kind == "color")
+                pictures[kind] = Picture(stamps[kind], straight, replace(lens, distortion=()))
         return pictures
 
 
@@ -59,27 +59,10 @@ def _millimetres(frame: Any) -> np.ndarray:
 
 def _rgb(frame: Any) -> np.ndarray | None:
     """None for a frame that USB has damaged."""
-    pixels = cv2.imdecode(frame.get_data(), cv2.IMREAD_COLOR)
+    pixels = cv2.imdecode(frame.get_data(), cv2.IMREAD_COLOR) if frame.get_data_size() else None
     return None if pixels is None else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def _intrinsics(profile: Any) -> Intrinsics:
     k, d = profile.get_intrinsic(), profile.get_distortion()
     return Intrinsics(k.width, k.height, k.fx, k.fy, k.cx, k.cy, (d.k1, d.k2, d.p1, d.p2, d.k3, d.k4, d.k5, d.k6))
-
-
-def _undistorted(pixels: np.ndarray, lens: Intrinsics) -> np.ndarray:
-    """Depths are picked, since blended ones lie on no surface."""
-    if not any(lens.distortion):
-        return pixels
-    picked = pixels.ndim == 2
-    return cv2.remap(pixels, *_maps(lens, picked), cv2.INTER_NEAREST if picked else cv2.INTER_LINEAR)
-
-
-@lru_cache(maxsize=16)
-def _maps(lens: Intrinsics, picked: bool) -> tuple[Any, Any]:
-    k = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
-    x, y = cv2.initUndistortRectifyMap(
-        k, np.array(lens.distortion), np.eye(3), k, (lens.width, lens.height), cv2.CV_32F
-    )
-    return cv2.convertMaps(x, y, cv2.CV_16SC2, nninterpolation=picked)

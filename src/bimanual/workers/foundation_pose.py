@@ -10,6 +10,8 @@ import logging
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,14 @@ import numpy as np
 from protocol import serve
 
 _REGISTER_ITERATIONS, _TRACK_ITERATIONS = 5, 2
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """For work that takes gigabytes, which the cameras' workers do in turn."""
+    with Path(__file__).open("rb") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        yield
 
 
 class Parts:
@@ -27,8 +37,10 @@ class Parts:
         import nvdiffrast.torch
         import torch
         import trimesh
-        from estimater import FoundationPose, PoseRefinePredictor, ScorePredictor
+        from estimater import FoundationPose, PoseRefinePredictor, ScorePredictor, mycpp, wp
 
+        if mycpp is None or wp is None:  # it passes over a failed import of either, and fails obscurely later
+            sys.exit("FoundationPose's mycpp is not built, or its warp-lang does not load. Follow its README again.")
         logging.disable(logging.INFO)  # it writes a dozen lines a call
         self._shared, self._torch, self._parts = shared, torch, []
         common = {
@@ -39,7 +51,7 @@ class Parts:
         for vertices, faces in meshes:
             mesh = trimesh.Trimesh(vertices, faces, process=False)
             mesh.unmerge_vertices()  # it shades by vertex normals, which would round off every edge
-            with tempfile.TemporaryDirectory() as unused:
+            with _alone(), tempfile.TemporaryDirectory() as unused:  # it takes the distance of every pair of vertices
                 part = FoundationPose(
                     mesh.vertices, mesh.vertex_normals, mesh=mesh, debug=0, debug_dir=unused, **common
                 )
@@ -51,9 +63,7 @@ class Parts:
         estimator = self._parts[part]
         estimator.pose_last = None
         rgb, depth, mask = (self._image(name, shape) for name in ("rgb", "depth", "mask"))
-        # It scores 252 poses at once, which takes gigabytes. So one camera does it at a time, and hands them back.
-        with Path(__file__).open("rb") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with _alone():  # it scores 252 poses at once
             pose = estimator.register(K=np.array(k), rgb=rgb, depth=depth, ob_mask=mask, iteration=_REGISTER_ITERATIONS)
             self._torch.cuda.empty_cache()
         return None if estimator.pose_last is None else pose.tolist()

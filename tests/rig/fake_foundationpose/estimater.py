@@ -23,13 +23,16 @@ _NOISE_M, _NOISE_RAD = np.array([0.001, 0.001, 0.002]), 0.01
 _BASIN_DIAMETERS, _BASIN_RAD = 0.15, 0.25
 """What an iteration of tracking can make up."""
 _HOME = "/home/someone/debug/"
+wp, mycpp = object(), next(Path(__file__).parent.glob("mycpp/build"), None)
+"""None after a failed import, as there."""
 
 
 class _Predictor:
     RUN = ""
 
     def __init__(self):
-        (Path(__file__).parent / "weights" / self.RUN / "model_best.pth").read_bytes()
+        for name in ("config.yml", "model_best.pth"):
+            (Path(__file__).parent / "weights" / self.RUN / name).read_bytes()
 
 
 class ScorePredictor(_Predictor):
@@ -55,6 +58,7 @@ class FoundationPose:
     ):
         assert debug_dir != _HOME, "the default debug_dir is in someone's home"
         assert isinstance(mesh, trimesh.Trimesh) and mesh.extents.max() < 2, "the mesh is a trimesh in metres"
+        assert mycpp and mesh.vertices.dtype == np.float64
         assert np.shape(model_pts) == np.shape(model_normals) == mesh.vertices.shape
         assert isinstance(scorer, ScorePredictor) and isinstance(refiner, PoseRefinePredictor)
         assert isinstance(glctx, RasterizeCudaContext)
@@ -125,3 +129,4 @@ def _check(rgb, depth, K):
     assert rgb.dtype == np.uint8 and rgb.shape == (*depth.shape, 3) and rgb.flags.c_contiguous
     assert depth.dtype.kind == "f" and depth.min() >= 0 and depth.max() < 20, "depth is in metres, 0 where invalid"
     assert K.shape == (3, 3) and K[0, 1] == 0 and K[2].tolist() == [0, 0, 1]
+    assert K.dtype == np.float64, "torch multiplies it with points that have the mesh's precision"
