@@ -37,8 +37,8 @@ def segment(file: Path, out: Path | None, assets: Sequence[Path], as_json: bool)
     if demos:
         demos.save(out)
     else:
-        with replacing(out / "skills.hdf5") as scratch:
-            robomimic.write_skills(file, segments, scratch)
+        with progress() as show, replacing(out / "skills.hdf5") as scratch:
+            robomimic.write_skills(file, segments, scratch, lambda share: show("write", share, ""))
         save_segments(out, segments)
     _present(segments, out, file.name, as_json)
 

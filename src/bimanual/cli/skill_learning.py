@@ -1,6 +1,7 @@
 """`bimanual skills pretrain` and `teach`. Torch takes seconds to import, so bad input is refused first."""
 
 import json
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from bimanual.cli.terminal import progress, say
 from bimanual.files import FailureError, InputError
 from bimanual.policies.bundle import load_bundle
 from bimanual.policies.skills.library import PACK, SHIPPED_NAME, Library, Stored, load_skills
+from bimanual.policies.skills.skill import Skill
 from bimanual.sim_bridge.skill_score import Examiner, Score
 from bimanual.skills import curriculum, rollouts, store
 from bimanual.skills.demos import load_demos
@@ -29,16 +31,16 @@ def pretrain(
     _check(updates, trials, seed)
     store.require_free(out)
     with progress() as show:
-        sets = [load_demos(folder, _stage(show, f"replay {folder.name}")) for folder in folders]
-        from bimanual.skills import learning, text
+        sets = [load_demos(folder, _stage(show, "replay")) for folder in folders]
+        _embed(encoder, ["a check that it loads"], show)
+        from bimanual.skills import learning
 
-        text.embed(encoder, ["a check that it loads"])
         if not sets:
             bundles = [load_bundle("box", task) for task in rollouts.LESSONS]
             demos = rollouts.record(load_cell(), bundles, rollouts.LESSON_DEMOS, seed, _stage(show, "rollouts"))
             sets = [demos.segmented(_stage(show, "replay"))]
         skills, examples = curriculum.base_skills(sets)
-        texts = text.embed(encoder, [skill.instruction for skill in skills])
+        texts = _embed(encoder, [skill.instruction for skill in skills], show)
         library, model = learning.pretrain(
             learning.Lesson(examples, texts, updates, seed, _stage(show, "learn")), skills
         )
@@ -52,7 +54,7 @@ def pretrain(
     _print({"base": str(out), "success_rate": mean}, scores, as_json)
     if weak := [f"'{name}'" for name, score in scores.items() if score.success_rate < _LEARNT]:
         raise FailureError(f"Not learnt: {', '.join(weak)}. The base is kept in {out}. Try more --updates.")
-    say(f"Try it: bimanual skills run '{skills[0].instruction}' --skills {out}")
+    say(_try_it(skills[0], out))
 
 
 def teach(
@@ -72,9 +74,9 @@ def teach(
     with progress() as show:
         demos = load_demos(source, _stage(show, "replay"))
         skill, examples = curriculum.new_skill(stored.library, stored.bundle, demos, words, label)
-        from bimanual.skills import learning, text
+        texts = _embed(stored.base.encoder, words[:1], show)
+        from bimanual.skills import learning
 
-        texts = text.embed(stored.base.encoder, words[:1])
         components = learning.teach(
             learning.Lesson(examples, texts, updates, seed, _stage(show, "learn")), stored.library
         )
@@ -89,8 +91,20 @@ def teach(
         raise FailureError(
             f"It was not learnt, and {out} is unchanged. Try more --updates, or more alike demonstrations."
         )
-    lead_in = " ".join(f"'{each}'" for each in (*skill.after, skill.instruction))
-    say(f"Before teaching it succeeded in {before}.\nTry it: bimanual skills run {lead_in} --skills {out}")
+    say(f"Before teaching it succeeded in {before}.\n{_try_it(skill, out)}")
+
+
+def _embed(encoder: str, texts: Sequence[str], show: Show) -> np.ndarray:
+    show("text encoder", 0, encoder)
+    from bimanual.skills import text
+
+    vectors = text.embed(encoder, texts)
+    show("text encoder", 1, encoder)
+    return vectors
+
+
+def _try_it(skill: Skill, folder: Path) -> str:
+    return f"Try it: bimanual skills run {shlex.join([*skill.after, skill.instruction, '--skills', str(folder)])}"
 
 
 def _extended(out: Path, base: str | None) -> Stored:

@@ -2,8 +2,10 @@
 
 import json
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from bimanual.cli.common import check_inject, check_numbers
 from bimanual.cli.terminal import Person, print_report, say
@@ -19,6 +21,13 @@ from bimanual.policies.skills.library import load_skills
 from bimanual.policies.skills.skill import tolerances
 
 _TOLERANCES = "position", "rotation", "hinge", "right_hand", "left_hand"
+
+
+class _Narrated(Session):
+    def play(self, speed: float, done: Callable[[], bool], **fields: Any) -> None:
+        if cue := fields.get("cue"):
+            say(f"  {cue.place + 1}. {cue.instruction}")
+        super().play(speed, done, **fields)
 
 
 def run(
@@ -47,7 +56,7 @@ def run(
             idle_completion_rate=0.0,
             tolerances=dict(zip(_TOLERANCES, tolerances(bundle.task.item).tolist(), strict=True)),
         )
-        pilot, session = bundle.pilot(cell), Session(link, cell.simulated)
+        pilot, session = bundle.pilot(cell), _Narrated(link, cell.simulated)
         attendant = Unattended(session) if cell.simulated else Guide(cell, pilot, session, Person())
 
         def announce(trial: Trial) -> None:

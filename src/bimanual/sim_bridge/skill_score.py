@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.stats import binomtest
 
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
+from bimanual.evaluation.results import Report, Trial
 from bimanual.policies.bundle import Bundle
 from bimanual.policies.skills.features import Targets, anchor_at
 from bimanual.policies.skills.library import Library
@@ -24,11 +24,12 @@ class Score(BaseModel):
     trials: int
     success_rate: float
     interval: tuple[float, float]
-    """95%, Clopper-Pearson."""
+    """95%, as in a report."""
 
     @staticmethod
     def of(successes: int, trials: int) -> "Score":
-        interval = tuple(np.round(binomtest(successes, trials).proportion_ci(), 3))
+        each = [Trial(index=index, completion=index < successes, stop_reason="") for index in range(trials)]
+        interval = Report.model_construct(trials=each).completion_interval  # type: ignore[call-arg]
         return Score(successes=successes, trials=trials, success_rate=round(successes / trials, 4), interval=interval)
 
     def __str__(self) -> str:

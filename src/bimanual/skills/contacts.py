@@ -77,10 +77,11 @@ def replay(
         if kind == mujoco.mjtJoint.mjJNT_FREE:
             gripped = np.stack([grips(hand, thing) for hand in shapes], axis=1)
             supported = meet(thing, ~thing & ~robots[model.geom_bodyid])
-            loose[model.body(body).name.removesuffix("_main")] = Loose(places[:, body], gripped, supported)
+            name = model.body(body).name.removesuffix("_main") or f"body {body}"
+            loose[name] = Loose(places[:, body], gripped, supported)
         elif kind in _LEAST_TRAVEL:
             # Models put the shut position at 0, and open towards either sign.
-            jointed[model.joint(joint).name] = Jointed(
+            jointed[model.joint(joint).name or f"joint {joint}"] = Jointed(
                 np.abs(qpos[:, model.jnt_qposadr[joint]]) / _LEAST_TRAVEL[kind],
                 np.stack([meet(hand, thing) for hand in shapes], axis=1),
                 np.linalg.norm(places[:, bodies, :3] - places[:, body, None, :3], axis=-1),

@@ -38,7 +38,7 @@ def base_skills(sets: Sequence[Demos]) -> tuple[list[Skill], Examples]:
     shown = {label: each for label, each in clips(sets).items() if len(each) >= MIN_CLIPS}
     if not shown:
         raise InputError(f"No skill is shown {MIN_CLIPS} times or more. Record more demonstrations.")
-    words, period = {label: wordings(label, bundle.task.item.name) for label in shown}, bundle.control.period
+    words, period = {label: wordings(label, sets[0].noun) for label in shown}, bundle.control.period
     known = {label: each[0] for label, each in words.items()}
     skills = [
         describe(label, shown[label], known, period, instruction=first, also=also, components=BASE_COMPONENTS)
@@ -49,8 +49,8 @@ def base_skills(sets: Sequence[Demos]) -> tuple[list[Skill], Examples]:
 
 def check_new(library: Library, texts: Sequence[str]) -> None:
     for text in texts:
-        if not plain(text) or len(text) > _MAX_CHARACTERS:
-            raise InputError(f"An instruction is a few words, of {_MAX_CHARACTERS} characters at most: '{text[:60]}'.")
+        if not (plain(text) and plain(text).isprintable()) or len(text) > _MAX_CHARACTERS:
+            raise InputError(f"An instruction is plain words, of {_MAX_CHARACTERS} characters at most: {text[:60]!r}.")
         if same := next((skill for skill in library.skills if plain(text) in skill.wordings), None):
             raise InputError(f"'{text}' already names the skill '{same.instruction}'. Choose other words.")
 
@@ -67,7 +67,7 @@ def new_skill(
         raise InputError(
             f"The demonstrations show {counts}. Say which is the new skill with --label. It needs {MIN_CLIPS} or more."
         )
-    label = label or new[0]
+    label = label.lower() if label else new[0]
     if label not in shown:
         raise InputError(f"--label is '{label}', which no segment has. {suggest(label, shown)}")
     if len(shown[label]) < MIN_CLIPS:

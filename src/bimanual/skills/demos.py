@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+import mujoco
 import numpy as np
 from pydantic import BaseModel
 
@@ -56,19 +57,22 @@ class Demos:
     demos: dict[str, Demo]
     segments: tuple[Segment, ...] = ()
 
+    @property
+    def noun(self) -> str:
+        return self.bundle.task.item.name.strip() or "object"
+
     def segmented(self, report: Callable[[float], None] = lambda share: None) -> "Demos":
-        item, found = self.bundle.task.item, list[Segment]()
-        model = build_scene(self.cell, item, 1.0)
-        parts = [model.body(part).id for part in PARTS]
-        held, solid = np.isin(model.geom_bodyid, parts), model.geom_contype != 0
+        model, found = build_scene(self.cell, self.bundle.task.item, 1.0), list[Segment]()
+        held, solid = np.isin(model.geom_bodyid, [model.body(part).id for part in PARTS]), model.geom_contype != 0
         model.geom_contype[:], model.geom_conaffinity[:] = held & solid, ~held & solid
-        model.geom_margin[held] = model.body_margin[parts] = _TOUCH_M
+        model.geom_margin[held] = _TOUCH_M
+        mujoco.mj_setConst(model, mujoco.MjData(model))
         hands = {side: model.body(f"{side}_arm_wrist_3").id for side in SIDES}
         for done, (name, demo) in enumerate(self.demos.items(), start=1):
             qpos = np.empty((len(demo.joints), model.nq))
             qpos[:, joint_columns(model)], qpos[:, -8:] = demo.joints, demo.states
             contacts = replay(model, qpos, self.bundle.control.rate_hz, hands)
-            loose, jointed = {item.name: contacts.loose[PARTS[0]]}, {"lid": contacts.jointed["hinge"]}
+            loose, jointed = {self.noun: contacts.loose[PARTS[0]]}, {"lid": contacts.jointed["hinge"]}
             found += cut(name, replace(contacts, loose=loose, jointed=jointed), fine=True)
             report(done / len(self.demos))
         return replace(self, segments=tuple(found))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ def describe(label: str, shown: list[Clip], known: dict[str, str], period: float
     if not ways:
         missing = next(each for each in shown[0].after if each not in known or each == label)
         raise InputError(f"'{label}' is only shown after '{missing}', which is no known skill. Teach that one first.")
-    way = () if () in ways else max(ways, key=ways.count)
+    way = () if () in ways else mode(ways)
     courses = [outcome(anchor_at(clip.frames.states[0]), clip.frames.states, clip.measured) for clip in shown]
     # The arms trail their targets, and come to rest at the last one.
     ends = np.array([outcome(anchor_at(f.states[0]), f.states[-1], f.wrists[-1]) for f, *_ in shown])

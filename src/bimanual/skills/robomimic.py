@@ -37,7 +37,7 @@ def segment_file(path: Path, assets: Sequence[Path], report: Callable[[float], N
     return found
 
 
-def write_skills(source: Path, segments: list[Segment], path: Path) -> None:
+def write_skills(source: Path, segments: list[Segment], path: Path, report: Callable[[float], None]) -> None:
     """A file of the same layout, in which each segment is a demonstration."""
     with _opened(source) as data, h5py.File(path, "w") as file:
         out = file.create_group("data")
@@ -45,14 +45,25 @@ def write_skills(source: Path, segments: list[Segment], path: Path) -> None:
         if "num_demos" in out.attrs:
             out.attrs["num_demos"] = len(segments)
         for index, each in enumerate(segments):
-            demo, group, names = data[each.demo], out.create_group(f"demo_{index}"), list[str]()
-            group.attrs.update({**demo.attrs, **each.model_dump(), "num_samples": each.end - each.start})
-            demo.visit(names.append)
-            for name in names:
-                if isinstance(demo[name], h5py.Dataset) and demo[name].shape:
-                    group[name] = demo[name][each.start : each.end]
+            demo, group = data[each.demo], out.create_group(f"demo_{index}")
+            _copy(demo, group, slice(each.start, each.end), len(demo["states"]))
+            group.attrs.update({**each.model_dump(), "num_samples": each.end - each.start})
             if "init_state" in group.attrs:
                 group.attrs["init_state"] = group["states"][0]
+            report((index + 1) / len(segments))
+
+
+def _copy(source: h5py.Group, target: h5py.Group, frames: slice, count: int) -> None:
+    """What has a row for each of the `count` frames is cut. The rest, such as MimicGen's sources, stays whole."""
+    target.attrs.update(source.attrs)
+    for name, item in source.items():
+        if isinstance(item, h5py.Group):
+            _copy(item, target.create_group(name), frames, count)
+        elif item.shape and item.shape[0] >= count:
+            packing = {"compression": item.compression, "compression_opts": item.compression_opts}
+            target.create_dataset(name, data=item[frames], **packing).attrs.update(item.attrs)
+        else:
+            source.copy(item, target)
 
 
 @contextmanager
@@ -87,11 +98,12 @@ def _segment(name: str, demo: h5py.Group, assets: Sequence[Path]) -> list[Segmen
     pads = np.array(["pad" in model.geom(geom).name for geom in range(model.ngeom)])
     if not hands or not pads.any():
         raise ValueError("its model has no body such as robot0_right_hand with finger pads, so nothing can grasp.")
-    alone = len({match[1] for match in hands}) == 1
-    named = {match[2] if alone else f"{match[1]}_{match[2]}": body for match, body in hands.items()}
+    robots = len({match[1] for match in hands})
+    named = {match[2] if robots == 1 else f"{match[1]}_{match[2]}": body for match, body in hands.items()}
     actions, closing = np.asarray(demo.get("actions", ())), None
-    if actions.shape in [(len(states), size * len(hands)) for size in _ARM_ACTIONS]:
-        closing = actions.reshape(len(states), len(hands), -1)[..., -1] > 0
+    # Where a robot with two arms has its grippers' commands changed in robosuite 1.5, so they are not read.
+    if robots == len(hands) and actions.shape in [(len(states), size * robots) for size in _ARM_ACTIONS]:
+        closing = actions.reshape(len(states), robots, -1)[..., -1] > 0
     return cut(name, replay(model, states[:, 1 : 1 + model.nq], 1 / period, named, pads), closing)
 
 

@@ -9,6 +9,7 @@ from pydantic import Field
 from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.files import Settings
+from bimanual.policies.skills.skill import Label, Words
 from bimanual.skills.contacts import Contacts, Jointed, Loose
 
 CARRIES = (
@@ -29,10 +30,10 @@ _BLUR_S, _FLICKER_S, _SETTLE_S, _LANDING_S = 0.13, 0.2, 0.3, 0.5
 class Segment(Settings):
     """Frames [start, end) of one demonstration. A skill starts where the same hand's last one ended."""
 
-    demo: str
-    skill: str
-    object: str
-    hand: str
+    demo: Words
+    skill: Label
+    object: Words
+    hand: Words
     start: int = Field(ge=0)
     end: int = Field(gt=0)
 

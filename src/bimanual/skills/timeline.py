@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -12,6 +12,7 @@ from bimanual.skills.rules import Segment
 TIMELINE, _MAX_ROWS = "timeline.png", 60
 
 
+@rc_context({"text.parse_math": False})
 def draw_timeline(path: Path, segments: Sequence[Segment], title: str) -> None:
     rows = list(dict.fromkeys((each.demo, each.hand) for each in segments))
     names = dict.fromkeys(f"{each.skill} ({each.object})" for each in segments)
@@ -24,7 +25,7 @@ def draw_timeline(path: Path, segments: Sequence[Segment], title: str) -> None:
         faces = [colours[f"{each.skill} ({each.object})"] for each in own]
         axes.broken_barh(spans, (place - 0.4, 0.8), facecolors=faces, edgecolor="white")
     axes.set_yticks(range(len(shown)), [", ".join(row) for row in shown], fontsize=8)
-    axes.set_title(title + f": the first {len(shown)} of {len(rows)} rows" * (shown != rows), parse_math=False)
+    axes.set_title(title + f": the first {len(shown)} of {len(rows)} rows" * (shown != rows))
     axes.set(xlabel="frame", xmargin=0, ylim=(len(shown) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
     handles = [Patch(color=colour, label=name) for name, colour in colours.items()]

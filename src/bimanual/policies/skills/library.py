@@ -68,7 +68,7 @@ class Library:
 
         nearest = ", ".join(f"'{skill.instruction}'" for skill in sorted(self.skills, key=likeness, reverse=True)[:3])
         raise InputError(
-            f"No skill is known as '{instruction}'. The nearest are {nearest}. "
+            f"No skill is known as {instruction[:200]!r}. The nearest are {nearest}. "
             "See `bimanual skills list`, or add it with `bimanual skills teach`."
         )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from bimanual.arrays import join, norm, unflatten
 from bimanual.files import Settings
@@ -26,15 +26,26 @@ _PLACE_M, _HINGE_RAD = 0.03, 0.15
 _DWELL_S, _GRACE_S = 0.3, 2.0
 
 
+def one_line(text: str) -> str:
+    """With single spaces. Control characters are refused, since a terminal would obey them."""
+    if not (line := " ".join(text.split())) or not line.isprintable():
+        raise ValueError(f"{text[:60]!r} is empty or holds a control character. Give plain words.")
+    return line
+
+
+Words = Annotated[str, AfterValidator(one_line)]
+Label = Annotated[Words, AfterValidator(str.lower)]
+
+
 class Skill(Settings):
-    instruction: str
-    also: tuple[str, ...] = ()
+    instruction: Words
+    also: tuple[Words, ...] = ()
     """Other wordings."""
-    label: str
+    label: Label
     """Of the segments that it was learnt from."""
     components: int = Field(gt=0)
     """The size of the pool once it had been learnt."""
-    after: tuple[str, ...]
+    after: tuple[Words, ...]
     """The instructions that most often led to its start, or none if it can open a trial."""
     takes: tuple[Hold, ...] = Field(min_length=1)
     leaves: Hold
