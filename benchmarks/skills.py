@@ -61,7 +61,8 @@ def teaching(folder: Path) -> Figures:
         *_, user, system, wall = np.subtract(os.times(), began)
         figures[instruction] = {"untaught": str(Score(**result["untaught"])), "s": wall, "CPU s": user + system}
     library, final = load_skills(folder / "pack").library, {k: Score(**v) for k, v in result["skills"].items()}
-    shared = _scores(_examiner(base.library), replace(library, pool="shared"))
+    sharing = tuple(each.model_copy(update={"components": library.skills[-1].components}) for each in library.skills)
+    shared = _scores(_examiner(base.library), replace(library, skills=sharing))
     return figures | {"own pool": _transfer(learnt, final), "shared pool": _transfer(learnt, shared)}
 
 

@@ -8,7 +8,7 @@ import trimesh
 from scipy.spatial import KDTree
 
 from bimanual import geometry
-from bimanual.perception import still
+from bimanual.perception import still_files
 from bimanual.perception.alignment import View
 from bimanual.perception.camera import Intrinsics
 
@@ -28,8 +28,8 @@ class Bottle:
         self.reference = geometry.to_homogeneous(
             geometry.from_homogeneous(np.linalg.inv(colour_from_depth) @ in_colour)
         )
-        self.mesh = still.read_surface(folder / "schauma.obj")
-        self.depth = still.read_depth(folder / f"depth_camera_image_{frame}.png", self.camera)
+        self.mesh = still_files.read_surface(folder / "schauma.obj")
+        self.depth = still_files.read_depth(folder / f"depth_camera_image_{frame}.png", self.camera)
         # A third of a millimetre apart, which stands in for the exact distance.
         self._surface = KDTree(trimesh.sample.sample_surface(trimesh.Trimesh(*self.mesh), 300_000, seed=0)[0])
         self.points = View(self.depth, self.camera.k).points()

@@ -12,6 +12,7 @@ from bimanual.cli.track import track
 from bimanual.files import FailureError, InputError
 from bimanual.perception.camera import FEMTO_BOLT
 from bimanual.perception.still import Still
+from bimanual.perception.still_files import read_surface
 from bimanual.sim_bridge.depth import DepthCamera
 from bimanual.tasks.task import load_task
 from tests.perception.reference import Bottle
@@ -25,15 +26,21 @@ distortion_coefficients: {rows: 1, cols: 5, data: [0, 0, 0, 0, 0]}
 """
 
 
+@pytest.fixture(scope="module")
+def scene(cell):
+    item = load_task("espresso_machine").item
+    return item, DepthCamera(cell, item, "front_left", FEMTO_BOLT).render(at_home(cell), item.rest)
+
+
 @pytest.fixture
-def truth(cell, tmp_path, monkeypatch):
+def truth(cell, scene, tmp_path, monkeypatch):
     """Writes a frame of the espresso machine, whose mesh has its origin a metre away, as a scan's may."""
-    item, away = load_task("espresso_machine").item, geometry.pose_of((1, 0, 0))
+    (item, depth), away = scene, geometry.pose_of((1, 0, 0))
     pose = geometry.compose(geometry.invert(cell.cameras["front_left"].pose), geometry.invert(away))
     start = geometry.compose(geometry.compose(pose, away), geometry.pose_of((0.012, -0.016, 0), (0, 0.1, 0.14)))
     monkeypatch.chdir(tmp_path)
     trimesh.Trimesh(*item.bottom.mesh().moved(away)).export("mesh.stl")
-    cv2.imwrite("depth.png", DepthCamera(cell, item, "front_left", FEMTO_BOLT).render(at_home(cell), item.rest))
+    cv2.imwrite("depth.png", depth)
     (tmp_path / "info.yaml").write_text(INFO)
     write_start(geometry.to_homogeneous(geometry.compose(start, geometry.invert(away))))
     return geometry.to_homogeneous(pose)
@@ -78,12 +85,22 @@ def test_a_start_far_from_the_object_fails(truth):
         (lambda pose: cv2.imwrite("depth.png", np.ones((288, 320, 3), np.uint8)), "16-bit"),
         (lambda pose: cv2.imwrite("depth.png", np.ones((576, 640), np.uint16)), "640x576"),
         (lambda pose: trimesh.creation.box([100, 200, 50]).export("mesh.stl"), "Export it in metres"),
+        (lambda pose: Path("info.yaml").write_text(INFO.replace(": 320", ": 320000")), "limit of 40,000,000 pixels"),
     ],
 )
 def test_bad_input_is_named(truth, spoil, message):
     spoil(truth)
     with pytest.raises(InputError, match=message):
         run()
+
+
+@pytest.mark.parametrize("share", [0.0, 0.3, 0.5, 1.0])
+def test_faces_are_turned_outwards_however_many_were_saved_reversed(tmp_path, share):
+    ring = trimesh.creation.torus(0.1, 0.03)
+    flipped = np.random.default_rng(0).permutation(len(ring.faces)) < share * len(ring.faces)
+    saved = trimesh.Trimesh(ring.vertices, np.where(flipped[:, None], ring.faces[:, ::-1], ring.faces))
+    saved.export(tmp_path / "ring.stl")
+    assert read_surface(tmp_path / "ring.stl").volume == pytest.approx(ring.volume, rel=1e-5)
 
 
 def test_the_overlay_never_replaces_the_depth_image(truth):

@@ -31,10 +31,13 @@ def test_the_suite_notices_a_broken_back_end(monkeypatch, cell, bundle, name, br
     assert next(found for found in conformance.check(cell, bundle, MUJOCO) if not found.passed).experiment == experiment
 
 
-def test_a_world_in_which_mujoco_raises_has_diverged_and_the_others_go_on(cell, task):
-    physics, motors = MujocoBackend(build_scene(cell, task.item, 0.01), 2), np.pad(cell.home, ((0, 0), (0, 20)))
-    aloft = task.item.rest + np.eye(8)[2]
-    physics.reset(physics.device.everyone(2), np.stack([motors] * 2), np.stack([aloft] * 2))
+def test_a_mujoco_error_or_warning_marks_its_own_world_and_leaves_no_log(cell, task, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    physics, aloft = MujocoBackend(build_scene(cell, task.item, 0.01), 3), task.item.rest + np.eye(8)[2]
+    commands = np.tile(np.pad(cell.home, ((0, 0), (0, 20))), (3, 2, 1, 1))
+    physics.reset(physics.device.everyone(3), commands[:, 0], np.stack([aloft] * 3))
     physics.set_fields(np.array([1]), {"opt.integrator": np.array(-1)})
-    physics.step(np.tile(motors, (2, 3, 1, 1)), np.zeros((2, 6)))
-    assert physics.diverged.tolist() == [False, True] and physics.states[0, 2] < 1
+    commands[2] = np.nan
+    physics.step(commands, np.zeros((3, 6)))
+    assert physics.diverged.tolist() == [False, True, True] and physics.states[0, 2] < 1
+    assert not list(tmp_path.iterdir())

@@ -1,4 +1,5 @@
 import json
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -45,16 +46,22 @@ def test_the_shipped_onnx_is_the_shipped_weights_and_every_layer_reads_its_promp
 
 
 def test_teaching_adds_a_skill_and_leaves_the_others_as_they_were(base, encoder, tipping, tmp_path, capsys):
-    skills.teach("tip the box left", tipping, out=tmp_path, also=("pour",), updates=200, trials=2, json=True)
-    result, library = json.loads(capsys.readouterr().out), load_skills(tmp_path).library
+    skills.teach("tip the box left", tipping, out=tmp_path, also=("pour", "café's"), updates=200, trials=2, json=True)
+    out, err = capsys.readouterr()
+    result, library = json.loads(out), load_skills(tmp_path).library
+    assert shlex.split(err.splitlines()[-1])[-3:] == ["tip the box left", "--skills", str(tmp_path)]
+    assert library.find("Cafe\u0301's") == library.find("pour")
     assert result["untaught"]["successes"] == 0 and result["skills"]["tip the box left"]["successes"] == 2
     assert len(result["skills"]) == 8 and library.find("pour").after == ("grasp the box", "lift the box")
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 100_000
     inputs, old = (np.ones((1, STATE)), np.ones((1, MOTION))), library.skills[0]
     assert (library.chunker(old)(*inputs) == base.library.chunker(old)(*inputs)).all()
-    assert (replace(library, pool="shared").chunker(old)(*inputs) != base.library.chunker(old)(*inputs)).any()
+    sharing = old.model_copy(update={"components": library.skills[-1].components})
+    assert (replace(library, skills=(sharing,)).chunker(sharing)(*inputs) != base.library.chunker(old)(*inputs)).any()
     with pytest.raises(InputError, match="already names the skill 'tip the box left'"):
         skills.teach("Pour!", tipping, out=tmp_path)
+    with pytest.raises(InputError, match="control character"):
+        skills.teach("tilt \x1b[2J", tipping, out=tmp_path)
     with pytest.raises(InputError, match="Say which is the new skill with --label"):
         skills.teach("tilt it", tipping, out=tmp_path)
     pack = tmp_path / "pack.json"

@@ -21,24 +21,26 @@ def track(
     from bimanual.calibration.camera_info import read_camera_info
     from bimanual.cli.terminal import progress
     from bimanual.files import FailureError, InputError
-    from bimanual.perception import still
+    from bimanual.perception import still, still_files
     from bimanual.perception.fusion import MIN_CONFIDENCE
 
     if overlay and (overlay.suffix.lower() != ".png" or overlay.resolve() == depth.resolve()):
         raise InputError(f"--overlay is {overlay}. Give a name that ends in .png and is not the depth image's.")
-    camera, pose = read_camera_info(camera_info), still.read_start(start)
-    image = still.read_depth(depth, camera)
+    camera, pose = read_camera_info(camera_info), still_files.read_start(start)
+    image = still_files.read_depth(depth, camera)
     with progress() as report:
-        report("tracking", 0.0, "the first run compiles the tracker")
-        frame = still.Still(still.read_surface(mesh))
-        result = frame.locate(image, camera, pose)
-        report("tracking", 1.0, "")
+        report("mesh", 0.0, "")
+        frame = still.Still(still_files.read_surface(mesh))
+        report("mesh", 1.0, "next, a first run compiles the tracker")
+        report("tracking", 0.0, "")
+        result = frame.locate(image, camera, pose, lambda share: report("tracking", share, ""))
     if overlay:
         frame.overlay(overlay, image, camera, np.array(result.camera_from_object))
     if result.confidence < MIN_CONFIDENCE:
         raise FailureError(
             f"{depth} does not show the mesh near the pose in {start} (confidence {result.confidence:.2f}). The pose "
-            f"must be in the depth camera's optical frame, z forward. Look at {overlay or 'an --overlay'}."
+            f"must be in the depth camera's optical frame, z forward, and the depth in millimetres. "
+            f"Look at {overlay or 'an --overlay'}."
         )
     if json:
         print(result.model_dump_json(indent=1))

@@ -22,6 +22,9 @@ class MujocoBackend(Backend):
         # The same solution, 5% sooner: whenever the hands hold the object, all is one island anyway.
         model.opt.jacobian = mujoco.mjtJacobian.mjJAC_DENSE
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
+        log = mujoco.MjLogConfig.get()
+        log.logto_file = False  # or a world that diverges leaves MUJOCO_LOG.TXT in the working directory
+        log.set()
         self._batch = Batch(model, count, nthread=min(count, max(1, len(os.sched_getaffinity(0)) // sharers)))
         self._qpos, self._qvel = self._batch.bind("qpos"), self._batch.bind("qvel")
         self._sensed, self._forces = self._batch.bind("sensordata"), self._batch.bind("actuator_force")

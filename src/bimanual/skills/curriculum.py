@@ -7,7 +7,7 @@ from bimanual.files import InputError, suggest
 from bimanual.policies.bundle import Bundle
 from bimanual.policies.skills.chain import chain
 from bimanual.policies.skills.library import Library
-from bimanual.policies.skills.skill import Skill, plain
+from bimanual.policies.skills.skill import Skill, one_line, plain
 from bimanual.skills.demos import Demos
 from bimanual.skills.examples import Examples, clips, describe
 
@@ -49,8 +49,12 @@ def base_skills(sets: Sequence[Demos]) -> tuple[list[Skill], Examples]:
 
 def check_new(library: Library, texts: Sequence[str]) -> None:
     for text in texts:
-        if not (plain(text) and plain(text).isprintable()) or len(text) > _MAX_CHARACTERS:
-            raise InputError(f"An instruction is plain words, of {_MAX_CHARACTERS} characters at most: {text[:60]!r}.")
+        try:
+            one_line(text)
+        except ValueError as error:
+            raise InputError(f"The instruction {error}") from None
+        if not plain(text) or len(text) > _MAX_CHARACTERS:
+            raise InputError(f"An instruction is a few words, of {_MAX_CHARACTERS} characters at most: '{text[:60]}'.")
         if same := next((skill for skill in library.skills if plain(text) in skill.wordings), None):
             raise InputError(f"'{text}' already names the skill '{same.instruction}'. Choose other words.")
 

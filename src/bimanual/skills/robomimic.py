@@ -59,7 +59,7 @@ def _copy(source: h5py.Group, target: h5py.Group, frames: slice, count: int) -> 
     for name, item in source.items():
         if isinstance(item, h5py.Group):
             _copy(item, target.create_group(name), frames, count)
-        elif item.shape and item.shape[0] >= count:
+        elif item.shape and abs(item.shape[0] - count) <= 1:  # a last state has no action
             packing = {"compression": item.compression, "compression_opts": item.compression_opts}
             target.create_dataset(name, data=item[frames], **packing).attrs.update(item.attrs)
         else:
@@ -101,7 +101,7 @@ def _segment(name: str, demo: h5py.Group, assets: Sequence[Path]) -> list[Segmen
     robots = len({match[1] for match in hands})
     named = {match[2] if robots == 1 else f"{match[1]}_{match[2]}": body for match, body in hands.items()}
     actions, closing = np.asarray(demo.get("actions", ())), None
-    # Where a robot with two arms has its grippers' commands changed in robosuite 1.5, so they are not read.
+    # robosuite 1.5 moved the gripper commands of a robot with two arms, so those are not read.
     if robots == len(hands) and actions.shape in [(len(states), size * robots) for size in _ARM_ACTIONS]:
         closing = actions.reshape(len(states), robots, -1)[..., -1] > 0
     return cut(name, replay(model, states[:, 1 : 1 + model.nq], 1 / period, named, pads), closing)

@@ -67,11 +67,11 @@ def cut(demo: str, contacts: Contacts, closing: np.ndarray | None = None, fine: 
 
 
 def both_hands(segments: list[Segment]) -> list[Segment]:
-    """One demonstration's skills in turn. What the hands do together ends when the later has finished."""
+    """The skills, in turn, that are shown on one object. What the hands do together ends when the later has."""
     merged: list[Segment] = []
     for each in sorted(segments, key=lambda segment: segment.end):
         last = merged[-1] if merged else None
-        if last and (last.skill, last.object) == (each.skill, each.object) and each.start < last.end:
+        if last and last.skill == each.skill and each.start < last.end:
             merged[-1] = last.model_copy(update={"end": each.end, "hand": "both"})
         elif not last or each.end > last.end:
             merged.append(each.model_copy(update={"start": max(each.start, last.end if last else 0)}))

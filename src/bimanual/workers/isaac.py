@@ -1,8 +1,7 @@
 """Steps a batch of worlds in Isaac Gym for `sim_bridge/isaac_backend.py`. It has not been run on Isaac Gym itself.
 
 In shared memory, joints and bodies are in the trainer's order and quaternions are wxyz. PhysX runs on the GPU, with
-Isaac Gym's CPU pipeline: the data has to reach the host anyway, and only that pipeline can change masses and sizes
-while it runs.
+Isaac Gym's CPU pipeline: the data has to reach the host anyway, and only that pipeline can change sizes while it runs.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -22,8 +22,6 @@ from bimanual.policies.skills.skill import Skill, plain
 SKILLS_VERSION = 1
 SHIPPED, SHIPPED_NAME = Path(__file__).with_name("base"), "base"
 BASE, PACK, NETWORK, WEIGHTS, POLICY = "base.json", "pack.json", "network.onnx", "weights.npz", "policy"
-Pool = Literal["own", "shared"]
-"""Each skill weights the components that existed when it was learnt, or, by the paper's literal rule, all of them."""
 _MAX_BYTES = 2_000_000_000
 
 
@@ -55,7 +53,6 @@ class Library:
     weights: dict[str, np.ndarray]
     """The query's and the network's, `pool`, and `texts`, which is each skill's embedding."""
     network: Callable[[np.ndarray], np.ndarray]
-    pool: Pool = "own"
 
     def find(self, instruction: str) -> Skill:
         """By its words alone. Opposites have near embeddings, so nearness only orders the suggestions."""
@@ -73,7 +70,8 @@ class Library:
         )
 
     def chunker(self, skill: Skill) -> Chunker:
-        pool = self.weights["pool"][:, : skill.components if self.pool == "own" else None]
+        """A skill weights only the components that existed when it was learnt, so later ones cannot change it."""
+        pool = self.weights["pool"][:, : skill.components]
         text = self.weights["texts"][self.skills.index(skill)]
         return lambda state, moved: self.network(join(state, flatten(prompts(self.weights, pool, text, moved), 2)))
 

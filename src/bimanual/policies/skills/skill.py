@@ -1,6 +1,7 @@
 """What is known of a skill besides its prompts: its words, where it may start, and when it has ended."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -28,7 +29,8 @@ _DWELL_S, _GRACE_S = 0.3, 2.0
 
 def one_line(text: str) -> str:
     """With single spaces. Control characters are refused, since a terminal would obey them."""
-    if not (line := " ".join(text.split())) or not line.isprintable():
+    line = " ".join(unicodedata.normalize("NFC", text).split())
+    if not line or {"Cc", "Cs"} & set(map(unicodedata.category, line)):
         raise ValueError(f"{text[:60]!r} is empty or holds a control character. Give plain words.")
     return line
 
@@ -71,7 +73,8 @@ class Skill(Settings):
 
 def plain(instruction: str) -> str:
     """Without what cannot change its meaning: case, articles, courtesy and the punctuation between words."""
-    words = (word.strip(".,;:!?\"'") for word in re.split(r"[\s_]+", instruction.casefold()))
+    text = unicodedata.normalize("NFKC", instruction).casefold()
+    words = (word.strip(".,;:!?\"'") for word in re.split(r"[\s_]+", text))
     return " ".join(word for word in words if word not in ("", "the", "a", "an", "please"))
 
 
