@@ -1,15 +1,18 @@
+import json
+
 import numpy as np
 import pytest
 
+from bimanual.cli import training
 from bimanual.sim_bridge import conformance
 from bimanual.sim_bridge.mujoco_backend import MujocoBackend
 from bimanual.sim_bridge.scene import build_scene
 from bimanual.sim_bridge.simulator import MUJOCO
-from tests.rig.harness import bimanual_json
 
 
-def test_mujoco_conforms():
-    assert bimanual_json("backend", "check", "mujoco")["passed"]
+def test_mujoco_conforms(capsys):
+    training.backend("check", "mujoco", json=True)
+    assert json.loads(capsys.readouterr().out)["passed"]
 
 
 @pytest.mark.parametrize(
