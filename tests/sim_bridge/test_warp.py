@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from mujoco_warp import OverflowType
 from numpy.testing import assert_allclose
 
 from bimanual.files import FailureError
@@ -55,6 +56,14 @@ def test_varied_worlds_move_as_on_the_cpu(cell, pilot, task):
 def test_running_out_of_contacts_is_an_error(cell, bundle):
     with pytest.raises(FailureError, match=r"ran out of room.*--contacts 4"):
         list(conformance.check(cell, bundle, replace(WARP, contacts=2)))
+
+
+def test_an_overflow_that_more_contacts_cannot_mend_does_not_end_training(cell, task):
+    physics = WARP.open(cell, task.item, 0.01, 1)
+    physics._step = lambda: physics._flags.fill_(int(OverflowType.EPA_HORIZON))
+    physics.step(torch.zeros(1, 1, 2, 26), torch.zeros(1, 6))
+    physics.check()
+    assert not physics.diverged.any()
 
 
 def test_recorded_steps_learn_exactly_what_plain_ones_do(cell, task, pilot, drills, tmp_path, monkeypatch):

@@ -44,16 +44,20 @@ class Intrinsics:
             return image[window]
         import cv2  # the control nodes import this module, and need no OpenCV
 
-        return cv2.remap(image, _sources(self)[window], np.empty(0), cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST)
+        pixels, fractions = _sources(self, blend)
+        if blend:
+            return cv2.remap(image, pixels[window], fractions[window], cv2.INTER_LINEAR)
+        return cv2.remap(image, pixels[window], np.empty(0), cv2.INTER_NEAREST)
 
 
 @lru_cache(maxsize=16)
-def _sources(lens: Intrinsics) -> np.ndarray:
-    """Where the lens puts each pixel of a pinhole camera."""
+def _sources(lens: Intrinsics, blend: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Where the lens puts each pixel of a pinhole camera. In fixed point, which remaps twice as fast."""
     import cv2
 
     k, coefficients = lens.matrix, np.array((*lens.distortion, *[0.0] * 8)[:8])
-    return cv2.initUndistortRectifyMap(k, coefficients, np.eye(3), k, (lens.width, lens.height), cv2.CV_32FC2)[0]
+    x, y = cv2.initUndistortRectifyMap(k, coefficients, np.eye(3), k, (lens.width, lens.height), cv2.CV_32F)
+    return cv2.convertMaps(x, y, cv2.CV_16SC2, nninterpolation=not blend)
 
 
 FEMTO_BOLT = Intrinsics(320, 288, 252.0, 252.0, 159.5, 143.5)

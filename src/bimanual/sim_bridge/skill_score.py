@@ -29,7 +29,7 @@ class Score(BaseModel):
     @staticmethod
     def of(successes: int, trials: int) -> "Score":
         each = [Trial(index=index, completion=index < successes, stop_reason="") for index in range(trials)]
-        interval = Report.model_construct(trials=each).completion_interval  # type: ignore[call-arg]
+        interval = Report.model_construct(trials=each).completion_interval
         return Score(successes=successes, trials=trials, success_rate=round(successes / trials, 4), interval=interval)
 
     def __str__(self) -> str:
