@@ -9,6 +9,7 @@ from pydantic import Field
 from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.files import Settings
+from bimanual.policies.skills.skill import Label, Words
 from bimanual.skills.contacts import Contacts, Jointed, Loose
 
 CARRIES = (
@@ -29,10 +30,10 @@ _BLUR_S, _FLICKER_S, _SETTLE_S, _LANDING_S = 0.13, 0.2, 0.3, 0.5
 class Segment(Settings):
     """Frames [start, end) of one demonstration. A skill starts where the same hand's last one ended."""
 
-    demo: str
-    skill: str
-    object: str
-    hand: str
+    demo: Words
+    skill: Label
+    object: Words
+    hand: Words
     start: int = Field(ge=0)
     end: int = Field(gt=0)
 
@@ -66,11 +67,11 @@ def cut(demo: str, contacts: Contacts, closing: np.ndarray | None = None, fine: 
 
 
 def both_hands(segments: list[Segment]) -> list[Segment]:
-    """One demonstration's skills in turn. What the hands do together ends when the later has finished."""
+    """The skills, in turn, that are shown on one object. What the hands do together ends when the later has."""
     merged: list[Segment] = []
     for each in sorted(segments, key=lambda segment: segment.end):
         last = merged[-1] if merged else None
-        if last and (last.skill, last.object) == (each.skill, each.object) and each.start < last.end:
+        if last and last.skill == each.skill and each.start < last.end:
             merged[-1] = last.model_copy(update={"end": each.end, "hand": "both"})
         elif not last or each.end > last.end:
             merged.append(each.model_copy(update={"start": max(each.start, last.end if last else 0)}))

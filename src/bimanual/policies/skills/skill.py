@@ -1,11 +1,12 @@
 """What is known of a skill besides its prompts: its words, where it may start, and when it has ended."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from bimanual.arrays import join, norm, unflatten
 from bimanual.files import Settings
@@ -26,15 +27,27 @@ _PLACE_M, _HINGE_RAD = 0.03, 0.15
 _DWELL_S, _GRACE_S = 0.3, 2.0
 
 
+def one_line(text: str) -> str:
+    """With single spaces. Control characters are refused, since a terminal would obey them."""
+    line = " ".join(unicodedata.normalize("NFC", text).split())
+    if not line or {"Cc", "Cs"} & set(map(unicodedata.category, line)):
+        raise ValueError(f"{text[:60]!r} is empty or holds a control character. Give plain words.")
+    return line
+
+
+Words = Annotated[str, AfterValidator(one_line)]
+Label = Annotated[Words, AfterValidator(str.lower)]
+
+
 class Skill(Settings):
-    instruction: str
-    also: tuple[str, ...] = ()
+    instruction: Words
+    also: tuple[Words, ...] = ()
     """Other wordings."""
-    label: str
+    label: Label
     """Of the segments that it was learnt from."""
     components: int = Field(gt=0)
     """The size of the pool once it had been learnt."""
-    after: tuple[str, ...]
+    after: tuple[Words, ...]
     """The instructions that most often led to its start, or none if it can open a trial."""
     takes: tuple[Hold, ...] = Field(min_length=1)
     leaves: Hold
@@ -60,7 +73,8 @@ class Skill(Settings):
 
 def plain(instruction: str) -> str:
     """Without what cannot change its meaning: case, articles, courtesy and the punctuation between words."""
-    words = (word.strip(".,;:!?\"'") for word in re.split(r"[\s_]+", instruction.casefold()))
+    text = unicodedata.normalize("NFKC", instruction).casefold()
+    words = (word.strip(".,;:!?\"'") for word in re.split(r"[\s_]+", text))
     return " ".join(word for word in words if word not in ("", "the", "a", "an", "please"))
 
 
