@@ -37,3 +37,15 @@ def test_a_start_that_cannot_be_reached_without_striking_the_object_is_refused(c
     buried = replace(pilot, item=load_bundle("microwave").task.item)
     with pytest.raises(AbortedError, match="striking the object"):
         Routes(cell, buried).approach(join(pilot.arms.home, pilot.plan.hands[0]), geometry.IDENTITY)
+
+
+def test_fingers_that_start_under_an_overhang_come_in_from_the_side(cell, pilot):
+    low, high = pilot.item.bottom.bounds
+    tips = np.array([[0, low[1] + 0.02, -0.03], [0, high[1] - 0.02, -0.03]])
+    # Flat hands, palms up, that point forwards and inwards.
+    turns = geometry.multiply(geometry.from_rpy(np.outer([1, -1], [0, 0, 0.9])), np.array([0.5, -0.5, 0.5, -0.5]))
+    wrists = join(tips - geometry.rotate(turns, np.array([0, 0, 0.215])), turns)
+    plan = replace(pilot.plan, wrists=0 * pilot.plan.wrists + wrists, hands=0 * pilot.plan.hands)
+    legs = Routes(cell, replace(pilot, plan=plan)).approach(join(pilot.arms.home, plan.hands[0]), geometry.IDENTITY)
+    assert np.allclose(pilot.arms.wrists(legs[-1].at(legs[-1].duration)[:, :6])[:, :3], wrists[:, :3], atol=1e-3)
+    assert least_gap(cell, pilot.item, legs, pilot.item.rest) > 0

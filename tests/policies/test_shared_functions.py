@@ -25,7 +25,7 @@ def episodes(cell, pilot, task):
 
 
 def test_numpy_and_torch_agree(episodes, pilot, task, drills):
-    seen = privileged.look(episodes, drills.cues)
+    seen = privileged.look(episodes, drills)
     outputs = np.random.default_rng(0).normal(0, 0.3, (3, privileged.SYNERGY_ACTIONS))
 
     def whole_path(convert):
@@ -68,7 +68,7 @@ def test_table_6_has_its_blocks_in_order(episodes, pilot):
 
 
 def test_table_5_has_527_values(episodes, drills):
-    table = privileged.look(episodes, drills.cues).table
+    table = privileged.look(episodes, drills).table
     assert table.shape == (3, privileged.SIZE)
     assert_allclose(table[:, 60:90], episodes.physics.joints[:, 1])
     assert_allclose(table[:, 185], episodes.physics.states[:, 7])

@@ -43,6 +43,7 @@ def write_arctic(root, frames=150, fineness=0):
         hands[side] = {
             "rot": np.tile((ROOM * mano).as_rotvec(), (frames, 1)),
             "trans": trans,
+            "pose": np.zeros((frames, 45)),
             "fitting_err": [np.float32(0)],
         }
     np.save(clips / "box_use_01.mano.npy", hands)

@@ -34,6 +34,11 @@ def test_a_clip_becomes_the_task_that_the_person_did(root, tmp_path, cell, capsy
     assert_allclose(task.wrists[..., :3], WRISTS + upright(LIFT[frames])[:, None], atol=1e-4)
     # Columns: +x is the right thumb's side, +y the back of the hand, +z the fingers.
     assert_allclose(geometry.to_matrix(task.wrists[0, :, 3:]), [[[0, 0, 1], [1, 0, 0], [0, 1, 0]]] * 2, atol=1e-4)
+    # A relaxed hand, palm down: the fingers lie ahead of the wrist and curl down, and the thumbs face each other.
+    tips = task.fingertips[0] - WRISTS[:, None]
+    assert_allclose(tips[1], tips[0] * [1, -1, 1], atol=1e-4)
+    assert (tips[0, :, 0] > 0.06).all() and (tips[0, :, 2] < -0.02).all()
+    assert np.argsort(tips[0, :, 1]).tolist() == [3, 2, 1, 0, 4]
     assert task.item.name == "box" and find_faults(cell, task) == []
 
 

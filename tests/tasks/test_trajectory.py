@@ -137,3 +137,17 @@ def test_a_noisy_capture_has_the_stages_of_its_keyposes(tmp_path, rate_hz):
 def test_a_creep_is_a_stage_too(tmp_path):
     (stage,) = stages(task_from(tmp_path, "t,x\n0,0\n10,0.05\n"))
     assert (stage.start, stage.end, stage.carries, stage.swings) == (0, 10, True, False)
+
+
+def test_fingertips_move_into_the_world_and_survive_being_stored(tmp_path):
+    tips = geometry.transform(STATES[:, None, None], np.random.default_rng(0).uniform(-0.2, 0.2, (2, 5, 3)))
+    sides, fingers = ("Right", "Left"), ("index fingertip", "middle tip", "ring", "pinky", "thumb tip")
+    names = [f"{side}_{name}" for side in sides for name in HEADER.split(",")[1:8]]
+    names += [f"{side} {finger} {axis} (mm)" for side in sides for finger in fingers for axis in "XYZ"]
+    poses = [CAPTURED, CAPTURED[:, 1:8], CAPTURED[:, 1:8]]
+    values = np.column_stack([*poses, 1000 * geometry.transform(LAB, tips).reshape(33, -1)])
+    task = task_from(tmp_path, text_of(",".join([HEADER, *names]), values=values))
+    assert_allclose(task.fingertips, tips, atol=1e-7)
+    assert_allclose(task_from(tmp_path, task.files["trajectory.csv"].decode()).fingertips, tips, atol=1e-7)
+    with pytest.raises(InputError, match="left_thumb_x is missing"):
+        task_from(tmp_path, text_of(",".join([HEADER, *names[:-3]]), values=values[:, :-3]))

@@ -21,6 +21,13 @@ def _kind_and_foes(shape: str) -> tuple[int, int]:
     return (_SUPPORT, _ALL ^ sum(_FINGERTIPS)) if shape == "support" else (_OTHER, _ALL)
 
 
+def exclude_spaced_links(spec: mujoco.MjSpec) -> None:
+    """These keep their distance at every angle, and it may be under a margin."""
+    for side in SIDES:
+        spec.add_exclude(bodyname1=f"{side}_arm_wrist_1", bodyname2=f"{side}_arm_wrist_3")
+        spec.add_exclude(bodyname1=f"{side}_arm_forearm", bodyname2=f"{side}_arm_wrist_2")
+
+
 class CollisionModel:
     """Finds shapes nearer than `margin`. The object is not part of the model.
 
@@ -34,9 +41,7 @@ class CollisionModel:
         for geom in spec.geoms:
             geom.contype, geom.conaffinity = _kind_and_foes(geom.name)
             geom.margin = self.margin / 2  # MuJoCo adds the margins of a pair
-        for side in SIDES:  # these keep their distance at every angle, and it may be under the margin
-            spec.add_exclude(bodyname1=f"{side}_arm_wrist_1", bodyname2=f"{side}_arm_wrist_3")
-            spec.add_exclude(bodyname1=f"{side}_arm_forearm", bodyname2=f"{side}_arm_wrist_2")
+        exclude_spaced_links(spec)
         self._model = spec.compile()
         self._data = mujoco.MjData(self._model)
         self._columns = joint_columns(self._model)

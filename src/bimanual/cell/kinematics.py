@@ -44,16 +44,17 @@ class Arms:
     def wrists(self, angles: Array) -> Array:
         return geometry.from_homogeneous(self._frames(angles)[1])
 
+    def jacobian(self, angles: Array) -> Array:
+        """For each joint, how the wrist shifts and turns with it: (..., 2, 6, 6)."""
+        return _jacobian(*self._frames(angles))
+
     def solve(self, wrists: Array, seed: Array, iterations: int = 2) -> Array:
         """Damped Newton steps from `seed`, whose branch the result keeps. Out of reach, the arm stretches."""
-        xp = namespace(seed)
         wanted = geometry.to_matrix(wrists[..., 3:])
         angles = seed
         for _ in range(iterations):
             frames, wrist = self._frames(angles)
-            stacked = xp.stack(frames, axis=-3)
-            axes, levers = stacked[..., :3, 2], wrist[..., None, :3, 3] - stacked[..., :3, 3]
-            columns = join(geometry.cross(axes, levers), axes)
+            columns = _jacobian(frames, wrist)
             turn = geometry.to_rotvec(geometry.from_matrix(wanted @ wrist[..., :3, :3].swapaxes(-1, -2)))
             error = join(wrists[..., :3] - wrist[..., :3, 3], turn)
             normal = columns @ columns.swapaxes(-1, -2) + like(_DAMPING * np.eye(6), seed)
@@ -64,6 +65,12 @@ class Arms:
     def reach(self, wrists: np.ndarray) -> np.ndarray:
         """Solve for poses far from any known one, on the branch of the home pose."""
         return self.solve(wrists, np.broadcast_to(self.home, (*wrists.shape[:-1], 6)), iterations=20)
+
+
+def _jacobian(frames: list[Array], wrist: Array) -> Array:
+    stacked = namespace(wrist).stack(frames, axis=-3)
+    axes, levers = stacked[..., :3, 2], wrist[..., None, :3, 3] - stacked[..., :3, 3]
+    return join(geometry.cross(axes, levers), axes)
 
 
 def regularity(angles: Array) -> Array:

@@ -156,6 +156,8 @@ def _motor_of(joint: str) -> str:
 JOINTS = ARM_JOINTS + HAND_JOINTS
 MOTORS = tuple(dict.fromkeys(map(_motor_of, JOINTS)))
 HAND_MOTORS = MOTORS[6:]
+SERVOS = tuple(next(link for link in ARM + HAND if _motor_of(link.joint) == motor) for motor in MOTORS)
+"""The link that each motor drives first."""
 
 JOINTS_TO_MOTORS = np.array([[float(_motor_of(joint) == motor) for motor in MOTORS] for joint in JOINTS])
 MOTORS_TO_JOINTS = (JOINTS_TO_MOTORS / JOINTS_TO_MOTORS.sum(0)).T

@@ -70,7 +70,7 @@ def train(
     if json:
         print(jsonlib.dumps({"bundle": str(out), "backend": simulator.name, "validation_completion": outcome.scores}))
     else:
-        print(f"Trained in {simulator.name}. Completion on validation trials, half of them nudged:")
+        print(f"Trained in {simulator.name}. Completion on validation trials:")
         for name, scores in outcome.scores.items():
             print(f"  {name}: " + ", ".join(f"{actor} {score:.1%}" for actor, score in scores.items()))
         print(f"Try it: bimanual evaluate --policy {out}" + f" --task {goals[-1].name}" * (len(goals) > 1))

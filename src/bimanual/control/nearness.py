@@ -6,7 +6,7 @@ import numpy as np
 from bimanual.cell.config import Cell
 from bimanual.cell.model import joint_columns, robot_spec
 from bimanual.cell.robots import MOTORS_TO_JOINTS
-from bimanual.tasks.geoms import add_shape
+from bimanual.tasks.geoms import add_parts
 from bimanual.tasks.objects import HingedObject
 
 GRAZE_M = 0.004
@@ -18,11 +18,8 @@ class Nearness:
         spec, self._margin = robot_spec(cell), margin
         for geom in spec.geoms:
             geom.contype, geom.conaffinity = 0, int(geom.parent.name != spec.worldbody.name)
-        for number, part in enumerate(item.parts):
-            body = spec.worldbody.add_body(mocap=True)
-            for index, shape in enumerate(part.shapes):
-                geom = add_shape(spec, body, f"part_{number}.{index}", shape)
-                geom.contype, geom.conaffinity, geom.margin = 1, 0, margin
+        for geom in add_parts(spec, item):
+            geom.contype, geom.conaffinity, geom.margin = 1, 0, margin
         self._model = spec.compile()
         self._data, self._columns = mujoco.MjData(self._model), joint_columns(self._model)
 

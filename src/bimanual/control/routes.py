@@ -1,6 +1,7 @@
 """The slow moves around a trial: to the start, down onto the support, off the object, and home."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -51,12 +52,22 @@ class Routes:
         return self._clearest(lambda up, down: self._over(motors, up, home, down) if up + down else direct, seen)[0]
 
     def approach(self, motors: np.ndarray, start: np.ndarray) -> list[Route]:
-        """To above the plan's first pose, high enough to pass the object, then straight down."""
+        """To above the plan's first pose, high enough to pass the object, then down, and in from the side if need be."""
         first, state = self._pilot.planned(start, np.array(0.0)), placed(start, self._pilot.item.rest)
-        legs, gap = self._clearest(lambda up, down: self._over(motors, up, first, ABOVE_M + down), state)
+        tried = []
+        for ready in ways_in(first):
+            legs, gap = self._clearest(partial(self._down, motors, ready, first), state)
+            tried.append((legs, gap))
+            if gap >= 0:
+                break
+        legs, gap = max(tried, key=lambda each: each[1])
         if gap < -GRAZE_M:
             raise AbortedError("the hands cannot get to their start without striking the object. Raise arm.home_deg")
         return legs
+
+    def _down(self, motors: np.ndarray, ready: np.ndarray, first: np.ndarray, up: float, down: float) -> list[Route]:
+        legs = self._over(motors, up, ready, ABOVE_M + down)
+        return legs if ready is first else legs + self._straight(legs[-1].at(legs[-1].duration), [ready, first])
 
     def _over(self, motors: np.ndarray, up: float, wrists: np.ndarray, down: float) -> list[Route]:
         here, over = self._arms.wrists(motors[:, :6]), _shifted(wrists, [0, 0, down])
@@ -86,8 +97,7 @@ class Routes:
     def release(self, motors: np.ndarray) -> list[Route]:
         """The hands move apart, then up."""
         wrists = self._arms.wrists(motors[:, :6])
-        apart = (wrists[:, :3] - wrists[::-1, :3]) * [1, 1, 0]
-        opened = _shifted(wrists, _APART_M * apart / np.linalg.norm(apart[0]))
+        opened = _shifted(wrists, _apart(wrists))
         return self._straight(motors, [wrists, opened, _shifted(opened, [0, 0, ABOVE_M])])
 
     def _straight(self, motors: np.ndarray, stations: list[np.ndarray]) -> list[Route]:
@@ -109,6 +119,17 @@ class Routes:
             shares=[0.0, *np.cumsum(lengths) / lengths.sum()],
             duration=max(_MIN_LEG_S, 1.5 * lengths.sum() / self._speed),  # smoothstep peaks at 1.5 times its mean speed
         )
+
+
+def ways_in(wrists: np.ndarray) -> list[np.ndarray]:
+    """Where the hands may come down before they go to `wrists`: there, further apart, further back, or both."""
+    apart, back = _apart(wrists), geometry.rotate(wrists[:, 3:], np.array([0.0, 0.0, -_APART_M]))
+    return [wrists, *(_shifted(wrists, offset) for offset in (apart, back, apart + back))]
+
+
+def _apart(wrists: np.ndarray) -> np.ndarray:
+    across = (wrists[:, :3] - wrists[::-1, :3]) * [1, 1, 0]
+    return _APART_M * across / np.linalg.norm(across[0])
 
 
 def _shifted(poses: np.ndarray, offset: object) -> np.ndarray:

@@ -9,6 +9,7 @@ from bimanual import geometry
 from bimanual.arrays import norm
 from bimanual.cell.robots import HAND_MOTORS, Vector
 from bimanual.files import InputError, Settings
+from bimanual.tasks.metric import breached, errors
 from bimanual.tasks.objects import HingedObject
 from bimanual.tasks.stages import Stage, lacks_a_start, stages
 from bimanual.tasks.task import Task
@@ -19,6 +20,9 @@ MORE_SWING, MORE_TURN_RAD = 0.35, 0.7
 """How far a goal may go beyond a trained one: a share of its hinge's travel, and of the object's rotation."""
 AIRBORNE_M = 0.02
 _HINGE_SLACK_RAD, _HINGE_SLACK_M = 0.1, 0.01
+KNOTS = 32
+"""The planner tells this many moments apart in one unit of a course's clock."""
+_NEAR_A_TRACE = np.array([0.02, 0.05, 0.1])
 _JOIN_AT = 0.7
 """The share of a pause after which the hands wait in their new hold."""
 
@@ -61,8 +65,19 @@ class Move(Settings):
         return "lifts the object, which was only slid" * bool(self.reach[2] > AIRBORNE_M > known.reach[2])
 
 
+class Trace(Settings):
+    """A motion for which the search traced a person's hands, frame by frame."""
+
+    rate_hz: float = Field(gt=0)
+    goal: tuple[tuple[float, float, float, float, float, float, float, float], ...] = Field(min_length=2)
+
+    def fits(self, task: Task) -> bool:
+        goal = task.goal(self.rate_hz)
+        return len(goal) == len(self.goal) and not breached(errors(goal, np.array(self.goal)), _NEAR_A_TRACE).any()
+
+
 class Category(Settings):
-    """A trained task. The planner knows one hold for each of its moves."""
+    """A trained task. The planner knows one hold for each of its moves, or else the whole of its `trace`."""
 
     task: str
     object: str
@@ -71,10 +86,11 @@ class Category(Settings):
     hinge_axis: Vector
     moves: tuple[Move, ...] = Field(min_length=1)
     hands: tuple[tuple[float, ...], ...]
-    """For each move, both hands' targets."""
+    """For each move, or each frame of the trace, both hands' targets."""
+    trace: Trace | None = None
 
     @staticmethod
-    def of(task: Task, hands: np.ndarray) -> "Category":
+    def of(task: Task, hands: np.ndarray, trace: Trace | None = None) -> "Category":
         item = task.item
         return Category(
             task=task.name,
@@ -84,7 +100,13 @@ class Category(Settings):
             hinge_axis=tuple(_axis(item)),
             moves=tuple(Move.of(task, stage) for stage in stages(task)),
             hands=tuple(map(tuple, hands.reshape(len(hands), -1))),
+            trace=trace,
         )
+
+    @property
+    def span(self) -> float:
+        """Of its courses' clock."""
+        return (len(self.hands) - 1) / KNOTS if self.trace else len(self.moves)
 
     def fits(self, item: HingedObject) -> bool:
         size = item.size / self.size
@@ -97,6 +119,8 @@ class Category(Settings):
 
     def hands_at(self, clock: np.ndarray) -> np.ndarray:
         hands = np.reshape(self.hands, (-1, 2, len(HAND_MOTORS)))
+        if self.trace:
+            return hands[np.round(clock * KNOTS).astype(int)]
         shares = handover(clock[:, None] - np.arange(1, len(hands)))
         return hands[0] + np.tensordot(shares, np.diff(hands, axis=0), 1)
 
@@ -111,6 +135,12 @@ class Course:
     first: int
     size: np.ndarray
     """Of the object, as shares of the category's."""
+    pace: float = 0.0
+    """Of a trace: how far the clock runs in a second."""
+
+    @staticmethod
+    def along(trace: Trace, task: Task, category: int) -> "Course":
+        return Course(task, (Stage(0.0, task.duration, True, True),), category, 0, np.ones(3), trace.rate_hz / KNOTS)
 
     @staticmethod
     def own(task: Task, category: int = 0) -> "Course":
@@ -118,7 +148,12 @@ class Course:
         return Course(task, tuple(stages(task)), category, 0, np.ones(3))
 
     def clock(self, times: np.ndarray) -> np.ndarray:
-        """It runs from k to k + 1 in the pause before hold k, and stands still while the object moves."""
+        """It runs from k to k + 1 in the pause before hold k, and stands still while the object moves.
+
+        Along a trace it runs evenly.
+        """
+        if self.pace:
+            return times * self.pace
         edges = [0.0, *(time for stage in self.stages for time in (stage.start, stage.end))]
         return np.interp(times, edges, [self.first and self.first + _JOIN_AT, *np.repeat(self.holds, 2) + 1])
 
@@ -134,12 +169,18 @@ def handover(pause: np.ndarray) -> np.ndarray:
 
 def lay(task: Task, categories: tuple[Category, ...]) -> Course:
     """Along the run of trained moves that is most like the goal's. A goal unlike all of them is refused."""
+    fitting = {index: category for index, category in enumerate(categories) if category.fits(task.item)}
+    for index, category in fitting.items():
+        if category.trace and category.trace.fits(task):
+            return Course.along(category.trace, task, index)
     found = stages(task)
     if fault := lacks_a_start(found):
         raise InputError(f"{task.name}: {fault}")
     moves, courses, misfits = [Move.of(task, stage) for stage in found], [], []
-    fitting = {index: category for index, category in enumerate(categories) if category.fits(task.item)}
     for index, category in fitting.items():
+        if category.trace:
+            misfits.append(f"it strays from {category.task}, whose hands were traced from a person's and suit no other")
+            continue
         for first in range(len(category.moves) - len(moves) + 1):
             pairs = list(zip(moves, category.moves[first:], strict=False))
             if any(ours.kind != known.kind for ours, known in pairs):

@@ -14,6 +14,7 @@ from bimanual.policies.plan import Plan
 
 INPUTS, OUTPUTS = 13, 18
 """Of one step. The first two inputs are the category and the course's clock."""
+_BATCH = 256
 _UNIT_M = 0.1
 """So that a move of the fingertips and a turn of the hand count about alike."""
 
@@ -34,7 +35,11 @@ class Planner:
         steps, times, goal = inputs(course, rate), course.task.frame_times(rate), course.task.goal(rate)
         frames = np.arange(len(steps))[:, None] + window_frames(self.control)
         inside = frames < len(steps)
-        answers, totals = self.network(steps[frames.clip(max=len(steps) - 1)]), np.zeros((len(steps), OUTPUTS))
+        batches = np.array_split(frames.clip(max=len(steps) - 1), 1 + len(steps) // _BATCH)
+        answers, totals = (
+            np.concatenate([self.network(steps[batch]) for batch in batches]),
+            np.zeros((len(steps), OUTPUTS)),
+        )
         np.add.at(totals, frames[inside], answers[inside])
         wrists = _decode(course, goal, totals / np.bincount(frames[inside])[:, None])
         return Plan(rate, goal, wrists, self.categories[course.category].hands_at(course.clock(times)))
@@ -51,7 +56,7 @@ def inputs(course: Course, rate_hz: float) -> np.ndarray:
     began = course.task.goal_at(begins)[(np.searchsorted(begins, times, "right") - 1).clip(0)]
     # A hand makes only part of the object's turn since it took hold. That ceases to matter as it lets go.
     turn = geometry.to_rotvec(geometry.multiply(geometry.conjugate(began[:, 3:7]), goal[:, 3:7]))
-    turn *= 1 - geometry.smoothstep(clock[:, None] % 1)
+    turn *= (1 - geometry.smoothstep(clock[:, None] % 1)) * (not course.pace)
     hinge, lifted = goal[:, 7:], (goal[:, 2:3] / (2 * AIRBORNE_M)).clip(0, 1)
     fixed = np.tile([course.category, *(course.size - 1) / SIZE_SPREAD], (len(times), 1))
     angles = hinge, np.sin(hinge), np.cos(hinge), began[:, 7:]

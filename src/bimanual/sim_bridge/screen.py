@@ -7,8 +7,9 @@ from bimanual.arrays import join
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms, regularity
+from bimanual.control import feasibility
 from bimanual.control.nearness import GRAZE_M, Nearness
-from bimanual.control.routes import ABOVE_M
+from bimanual.control.routes import ABOVE_M, ways_in
 from bimanual.policies.motion import Limits
 from bimanual.policies.plan import Plan
 from bimanual.tasks import metric
@@ -41,7 +42,9 @@ class Screen:
         """For each path, the first frame that the arms cannot take with room to spare, and why."""
         wrists = geometry.compose(metric.EXTREME_STARTS[:, None, None], wrists[:, None])
         angles = self._angles(wrists, wrists[:, :1, :1])
-        far = self._missed(angles, wrists).any(1) | (regularity(angles).min((1, 3, 4)) < _MIN_REGULARITY)
+        far = feasibility.missed(self.arms, angles, wrists).any(1) | (
+            regularity(angles).min((1, 3, 4)) < _MIN_REGULARITY
+        )
         fast = (np.abs(np.diff(angles, axis=2)) / np.diff(times)[:, None, None] > self._speeds).any((1, 3, 4))
         bad = far | np.pad(fast, ((0, 0), (1, 0)))
         motors = join(angles, np.broadcast_to(hands[:, None], (*angles.shape[:-1], hands.shape[-1]))).swapaxes(1, 2)
@@ -72,30 +75,22 @@ class Screen:
         stops = sum(bool(self._guard.nearest(frame)[1]) for path in motors for frame in path)
         return stops, sum(map(self._depth, motors[0], self._item.part_poses(states)))
 
-    def first_stop(self, wrists: np.ndarray, hands: np.ndarray, starts: int | None = None) -> tuple[int, str] | None:
-        """A frame of one path at which the collision guard would stop the robots, and who would be too near."""
-        for start in metric.EXTREME_STARTS[:starts]:
-            for index, frame in enumerate(join(self.arms.reach(geometry.compose(start, wrists)), hands)):
-                if names := self._guard.nearest(frame)[1]:
-                    return index, names
-        return None
+    def objection(self, plan: Plan, starts: int | None = 1) -> str:
+        """Why a plan cannot be carried out, if it cannot: with the object at rest, or from that many starts."""
+        if why := feasibility.objection(self.arms, self._guard, plan, starts):
+            return why
+        return "the hands would strike the object on the way to their start" * self.shut_out(plan)
 
-    def objection(self, plan: Plan) -> str:
-        """Why a plan cannot be carried out even with the object at rest, if it cannot."""
-        if (missed := self._missed(self.arms.reach(plan.wrists), plan.wrists)).any():
-            return f"at {missed.argmax() / plan.rate_hz:.1f} s the hands would be out of the arms' reach"
-        if stop := self.first_stop(plan.wrists, plan.hands, starts=1):
-            return f"at {stop[0] / plan.rate_hz:.1f} s the collision guard would stop the robots: {stop[1]}"
-        heights = np.linspace(0, ABOVE_M, 6)
-        descent, first = plan.wrists[0] + heights[:, None, None] * np.eye(7)[2], [0] * len(heights)
-        touches = self.in_object(descent[None], plan.hands[None, first], plan.goal[first], 0 * heights + GRAZE_M)[0]
-        return "the hands would strike the object on the way down to their start" * bool(touches)
+    def shut_out(self, plan: Plan) -> bool:
+        """Whether every way to the plan's first pose goes through the object."""
+        shares, ways = np.linspace(0, 1, 6)[:, None, None], np.array(ways_in(plan.wrists[0]))[:, None]
+        legs = plan.wrists[0] + shares * (ways - plan.wrists[0]), ways + shares * ABOVE_M * np.eye(7)[2]
+        paths = np.concatenate(legs, axis=1)
+        first = np.zeros(paths.shape[:2], dtype=int)
+        return bool(self.in_object(paths, plan.hands[first], plan.goal[first[0]], first[0] + GRAZE_M).all())
 
     def _depth(self, motors: np.ndarray, parts: np.ndarray) -> float:
         return -self._nearness.gap(motors, parts)
-
-    def _missed(self, angles: np.ndarray, wrists: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(self.arms.wrists(angles)[..., :3] - wrists[..., :3], axis=-1).max(-1) > 1e-3
 
     def _angles(self, wrists: np.ndarray, first: np.ndarray) -> np.ndarray:
         return self.arms.solve(wrists, self.arms.reach(first) + 0 * wrists[..., :6], _NEARBY_ITERATIONS)

@@ -16,20 +16,22 @@ from bimanual.tasks.metric import RESET_YAW_RAD
 from bimanual.tasks.task import TaskFile
 from bimanual.tasks.trajectory import MAX_DURATION_S, MIN_DURATION_S, Trajectory
 
+_LOOSE, _SNUG, _STIFF = 0.03, 0.15, 1.5
+"""A hinge's friction, as a share of the moment of the top's weight. Untouched, the microwave's door resists 0.15."""
 KINDS = {
-    "box": (0.35, 0.15, False),
-    "capsulemachine": (0.9, 0.05, True),
-    "espressomachine": (0.7, 0.04, True),
-    "ketchup": (0.25, 0.01, True),
-    "laptop": (0.7, 0.3, True),
-    "microwave": (0.8, 0.15, False),
-    "mixer": (0.4, 0.15, True),
-    "notebook": (0.25, 0.1, False),
-    "phone": (0.07, 0.04, True),
-    "scissors": (0.04, 0.04, True),
-    "waffleiron": (0.6, 0.3, False),
+    "box": (0.35, 0.15, _LOOSE),
+    "capsulemachine": (0.9, 0.05, _STIFF),
+    "espressomachine": (0.7, 0.04, _STIFF),
+    "ketchup": (0.25, 0.01, _STIFF),
+    "laptop": (0.7, 0.3, _STIFF),
+    "microwave": (0.8, 0.15, _SNUG),
+    "mixer": (0.4, 0.15, _STIFF),
+    "notebook": (0.25, 0.1, _LOOSE),
+    "phone": (0.07, 0.04, _STIFF),
+    "scissors": (0.04, 0.04, _STIFF),
+    "waffleiron": (0.6, 0.3, _LOOSE),
 }
-"""The masses of the bottom and the top in kg, and whether the hinge holds the top up. Estimates: ARCTIC gives none."""
+"""The masses of the bottom and the top in kg, and the hinge's friction. Estimates: ARCTIC gives none."""
 _GLITCH_RAD, _GLITCH_FRAMES = 0.15, 2
 _JOLT_RAD = 0.5
 """From one frame's turn to the next. Shaking a bottle stays under it."""
@@ -61,10 +63,12 @@ def import_clip(root: Path, sequence: str, out: Path, start: int, end: int | Non
     angles = states[:, 7] - first[7]
     # Noise under a shut lid's angle would otherwise become room for the lid to sink into.
     limits = float(angles.min()) if angles.min() < -_SHUT_RAD else 0.0, float(max(angles.max(), _SHUT_RAD))
+    hands = geometry.compose(world_from_capture, wrists[frames])
     motion = Trajectory(
         np.arange(len(moves)) / RATE_HZ,
         join(geometry.compose(world_from_capture, moves), angles[frames, None].clip(*limits)),
-        geometry.compose(world_from_capture, wrists[frames]),
+        hands,
+        geometry.transform(hands[:, :, None], clip.fingertips[frames]),
     )
     placed = join(geometry.compose(world_from_capture, resting), first[7:])
     task = TaskFile(object=object_file.name, trajectory=motion_file.name)
@@ -135,7 +139,7 @@ def _world(clip: Clip, resting: np.ndarray, wrists: np.ndarray) -> np.ndarray:
 
 def _urdf(clip: Clip, state: np.ndarray, limits: tuple[float, float], mesh_files: list[Path]) -> str:
     """Both links have the world's axes at rest. The meshes stay as ARCTIC has them, so clips share their hulls."""
-    *masses, holds = KINDS[clip.kind]
+    *masses, stiffness = KINDS[clip.kind]
     robot, hinge = Element("robot", name=clip.kind), geometry.pose_of(state[:3])
     poses = state[:7], geometry.compose(geometry.invert(hinge), _top_pose(state))
     for name, mass, pose, file in zip(("bottom", "top"), masses, poses, mesh_files, strict=True):
@@ -146,7 +150,7 @@ def _urdf(clip: Clip, state: np.ndarray, limits: tuple[float, float], mesh_files
     urdf.add_axis(joint, geometry.rotate(state[3:7], HINGE_AXIS), limits, effort=0, speed=0)
     middle = (clip.top.vertices.min(0) + clip.top.vertices.max(0)) / 2
     own_weight = masses[1] * 9.81 * np.linalg.norm(np.cross(middle, HINGE_AXIS))
-    friction = max(0.002, own_weight * (1.5 if holds else 0.03))
+    friction = max(0.002, own_weight * stiffness)
     SubElement(joint, "dynamics", damping=f"{0.03 * max(own_weight, friction):.3g}", friction=f"{friction:.3g}")
     indent(robot)
     return tostring(robot, encoding="unicode") + "\n"

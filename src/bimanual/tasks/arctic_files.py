@@ -19,6 +19,7 @@ from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.cell.robots import SIDES
 from bimanual.files import InputError, read_bytes, read_json, suggest
+from bimanual.tasks import mano
 from bimanual.tasks.meshes import read_mesh
 from bimanual.tasks.solids import Mesh
 
@@ -42,6 +43,8 @@ class Clip:
     states: np.ndarray
     """The template's pose and the hinge angle, in each frame."""
     wrists: np.ndarray
+    fingertips: np.ndarray
+    """In their wrists' frames."""
 
 
 def read_clip(root: Path, sequence: str) -> Clip:
@@ -57,7 +60,7 @@ def read_clip(root: Path, sequence: str) -> Clip:
     values = _numbers(motion, "its content", _read_npy(motion), 7)
     states = join(values[:, 4:] / 1000, geometry.from_rotvec(values[:, 1:4]), values[:, :1])
     kind = motion.name.split("_")[0]
-    return Clip(kind, *_parts(data / "meta/object_vtemplates" / kind), states, _wrists(hands, len(states)))
+    return Clip(kind, *_parts(data / "meta/object_vtemplates" / kind), states, *_hands(hands, len(states)))
 
 
 def _parts(template: Path) -> tuple[Mesh, Mesh]:
@@ -81,17 +84,20 @@ def _capped(mesh: Mesh) -> Mesh:
     return Mesh(np.concatenate(vertices), np.concatenate(faces))
 
 
-def _wrists(path: Path, frames: int) -> np.ndarray:
+def _hands(path: Path, frames: int) -> tuple[np.ndarray, np.ndarray]:
     content = _read_npy(path)
     hands = content.item() if content.shape == () else None
 
-    def both(key: str) -> np.ndarray:
+    def both(key: str, width: int = 3) -> np.ndarray:
         sides = [hands.get(side) if isinstance(hands, dict) else None for side in SIDES]
         found = [side.get(key) if isinstance(side, dict) else None for side in sides]
-        return np.stack([_numbers(path, f"{s}.{key}", v, 3, frames) for s, v in zip(SIDES, found, strict=True)], axis=1)
+        return np.stack(
+            [_numbers(path, f"{s}.{key}", v, width, frames) for s, v in zip(SIDES, found, strict=True)], axis=1
+        )
 
     rotations = geometry.multiply(geometry.from_rotvec(both("rot")), _MANO_FROM_WRIST)
-    return join(both("trans") + _WRIST_OFFSETS_M, rotations)
+    wrists = join(both("trans") + _WRIST_OFFSETS_M, rotations)
+    return wrists, geometry.rotate(geometry.conjugate(_MANO_FROM_WRIST)[:, None], mano.fingertips(both("pose", 45)))
 
 
 def _numbers(path: Path, field: str, value: Any, width: int, frames: int | None = None) -> np.ndarray:

@@ -15,6 +15,9 @@ from bimanual.tasks.table import Table, read_table
 POSITION, QUATERNION, RPY = ("x", "y", "z"), ("qw", "qx", "qy", "qz"), ("roll", "pitch", "yaw")
 CLEAN = ("t", *POSITION, *QUATERNION, "hinge")
 WRIST_PREFIXES = tuple(f"{side}_" for side in SIDES)
+FINGER_PREFIXES = tuple(
+    f"{side}_{finger}_" for side in SIDES for finger in ("index", "middle", "ring", "little", "thumb")
+)
 _LENGTHS, _ANGLES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}, {"rad": 1.0, "deg": math.pi / 180}
 _PLAIN: dict[str, float] = {}
 _POSE_UNITS = dict.fromkeys(POSITION, _LENGTHS) | dict.fromkeys(RPY, _ANGLES) | dict.fromkeys(QUATERNION, _PLAIN)
@@ -22,6 +25,7 @@ _UNITS: dict[str, dict[str, float]] = {
     "t": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
     "hinge": _ANGLES,
     **{prefix + name: units for prefix in ("", *WRIST_PREFIXES) for name, units in _POSE_UNITS.items()},
+    **{prefix + name: _LENGTHS for prefix in FINGER_PREFIXES for name in POSITION},
 }
 """Each column that is read, with the units that its name may state."""
 _UNIT_SPELLINGS = {
@@ -37,6 +41,8 @@ _UNIT_SPELLINGS = {
 }
 _NAME_SPELLINGS = (
     (r"^(object|obj|pose)_|(?<=t_)wrist_", ""),
+    (r"_?(finger)?_?tip(?=_)", ""),
+    (r"_pinky_", "_little_"),
     (r"^time(_?stamp)?$", "t"),
     (r"^(hinge_)?angle$", "hinge"),
     (r"(^|(?<=_))(position|pos|translation|p|t)_?(?=[xyz]$)", ""),

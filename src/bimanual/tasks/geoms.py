@@ -3,8 +3,18 @@
 import mujoco
 import numpy as np
 
-from bimanual.tasks.objects import Shape
+from bimanual.tasks.objects import HingedObject, Shape
 from bimanual.tasks.solids import Mesh
+
+
+def add_parts(spec: mujoco.MjSpec, item: HingedObject) -> list[mujoco.MjsGeom]:
+    """As two bodies that are put in place by hand, for finding distances."""
+    bodies = [spec.worldbody.add_body(mocap=True) for _ in item.parts]
+    return [
+        add_shape(spec, bodies[number], f"part_{number}.{index}", shape)
+        for number, part in enumerate(item.parts)
+        for index, shape in enumerate(part.shapes)
+    ]
 
 
 def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, name: str, shape: Shape) -> mujoco.MjsGeom:

@@ -87,6 +87,8 @@ class Task:
     states: np.ndarray
     wrists: np.ndarray | None = None
     """A person's, at `times`, if they were captured: (frames, 2, 7), with the axes of the robots' wrists."""
+    fingertips: np.ndarray | None = None
+    """Likewise: (frames, 2, 5, 3), from the index finger to the little finger, then the thumb."""
 
     @property
     def dense(self) -> bool:
@@ -96,7 +98,8 @@ class Task:
     @property
     def files(self) -> dict[str, bytes]:
         """By name, a folder from which this task loads, wherever it is and without mesh tools."""
-        motion = {TRAJECTORY: Trajectory(self.times, self.states, self.wrists).csv().encode()} if self.dense else {}
+        rows = Trajectory(self.times, self.states, self.wrists, self.fingertips)
+        motion = {TRAJECTORY: rows.csv().encode()} if self.dense else {}
         file = self.file.model_copy(update={"object": URDF, "trajectory": TRAJECTORY * self.dense, "up": "z"})
         return {TASK: file.yaml().encode()} | self.item.files | motion
 
@@ -153,7 +156,7 @@ def load_task(name: str | Path) -> Task:
         motion = read_trajectory(beside(path.parent, file.trajectory), item, file.up)
     else:
         motion = _through_keyposes(file.keyposes, item, path)
-    return Task(path.stem, item, file, motion.times, motion.states, motion.wrists)
+    return Task(path.stem, item, file, motion.times, motion.states, motion.wrists, motion.fingertips)
 
 
 def _through_keyposes(keyposes: tuple[Keypose, ...], item: HingedObject, path: Path) -> Trajectory:

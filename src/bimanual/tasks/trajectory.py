@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,16 @@ import numpy as np
 from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.files import InputError
-from bimanual.tasks.columns import CLEAN, POSITION, QUATERNION, RPY, WRIST_PREFIXES, Column, read_columns
+from bimanual.tasks.columns import (
+    CLEAN,
+    FINGER_PREFIXES,
+    POSITION,
+    QUATERNION,
+    RPY,
+    WRIST_PREFIXES,
+    Column,
+    read_columns,
+)
 from bimanual.tasks.objects import HingedObject
 from bimanual.tasks.table import Table
 
@@ -29,12 +39,16 @@ class Trajectory:
     times: np.ndarray
     states: np.ndarray
     wrists: np.ndarray | None = None
+    fingertips: np.ndarray | None = None
 
     def csv(self) -> str:
         names, table = list(CLEAN), np.column_stack([self.times, self.states])
         if self.wrists is not None:
             names += [prefix + name for prefix in WRIST_PREFIXES for name in (*POSITION, *QUATERNION)]
             table = join(table, self.wrists.reshape(len(table), -1))
+        if self.fingertips is not None:
+            names += [prefix + name for prefix in FINGER_PREFIXES for name in POSITION]
+            table = join(table, self.fingertips.reshape(len(table), -1))
         return "".join(",".join(map(str, row)) + "\n" for row in [names, *(table.round(9) + 0.0).tolist()])
 
 
@@ -52,8 +66,13 @@ def read_trajectory(path: Path, item: HingedObject, up: Up = "z") -> Trajectory:
     for prefix in WRIST_PREFIXES if any(name.startswith(WRIST_PREFIXES) for name in columns) else ():
         wrists.append(_continuous(geometry.compose(world_from_capture, _poses(table, columns, prefix))))
         _require_within(table, columns, prefix, wrists[-1], _ARM_SPAN_M)
+    tips = []
+    for prefix in FINGER_PREFIXES if any(name.startswith(FINGER_PREFIXES) for name in columns) else ():
+        tips.append(geometry.transform(world_from_capture, _block(table, columns, prefix, POSITION, True)))
+        _require_within(table, columns, prefix, tips[-1], _ARM_SPAN_M)
     states = np.column_stack([_continuous(poses), _hinge(table, columns.get("hinge"), item)])
-    return Trajectory(times, states, np.stack(wrists, axis=1) if wrists else None)
+    fingertips = np.stack(tips, axis=1).reshape(len(times), 2, -1, 3) if tips else None
+    return Trajectory(times, states, np.stack(wrists, axis=1) if wrists else None, fingertips)
 
 
 def _times(table: Table, column: Column) -> np.ndarray:
@@ -72,16 +91,18 @@ def _times(table: Table, column: Column) -> np.ndarray:
     return times
 
 
+def _block(table: Table, columns: dict[str, Column], prefix: str, names: tuple[str, ...], whole: bool) -> np.ndarray:
+    if whole and (absent := [prefix + name for name in names if prefix + name not in columns]):
+        raise InputError(f"{table.path}: the column {absent[0]} is missing. Add it.")
+    zeros = Column(0, "", np.zeros(len(table.rows)))
+    return np.column_stack([columns.get(prefix + name, zeros).values for name in names])
+
+
 def _poses(table: Table, columns: dict[str, Column], prefix: str) -> np.ndarray:
     def given(names: tuple[str, ...]) -> list[Column]:
         return [columns[prefix + name] for name in names if prefix + name in columns]
 
-    def block(names: tuple[str, ...], whole: bool) -> np.ndarray:
-        if whole and (absent := [prefix + name for name in names if prefix + name not in columns]):
-            raise InputError(f"{table.path}: the column {absent[0]} is missing. Add it.")
-        zeros = Column(0, "", np.zeros(len(table.rows)))
-        return np.column_stack([columns.get(prefix + name, zeros).values for name in names])
-
+    block = partial(_block, table, columns, prefix)
     positions = block(POSITION, bool(prefix))
     if quaternion := given(QUATERNION):
         wxyz = block(QUATERNION, True)

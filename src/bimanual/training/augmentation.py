@@ -10,6 +10,7 @@ import torch
 from bimanual.arrays import Array
 from bimanual.policies.action import decode
 from bimanual.policies.course import Category, Course
+from bimanual.policies.plan import Plan
 from bimanual.policies.planner import Planner
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import run_trials
@@ -31,7 +32,7 @@ _REFRESH = 0.25
 
 
 def run_loop(
-    problems: list[Problem], solved: list[tuple[Solution, Category]], folder: Path
+    problems: list[Problem], solved: list[tuple[Solution | Plan, Category]], folder: Path
 ) -> tuple[Transformer, list[Teacher]]:
     """The planner, and a teacher for each task that has begun to learn on its plans."""
     first, categories = problems[0], tuple(category for _, category in solved)
@@ -43,7 +44,7 @@ def run_loop(
     network.start_from([own[0] for own in examples])
     state = checkpoint.load() or {"fits": 0, "weights": network.state_dict(), "successes": []}
     network.load_state_dict(state["weights"])
-    planner, loops = Planner(categories, control, network.answer), settings.loops * bool(settings.goals)
+    planner, loops = Planner(categories, control, network.answer), settings.loops * any(own[1:] for own in paths)
 
     def learn(figures: dict[str, float]) -> None:
         # A task's own goal counts as much as a quarter of its variants.
@@ -74,9 +75,14 @@ def run_loop(
     return network, teachers
 
 
-def _paths(problem: Problem, solution: Solution, category: Category, index: int) -> list[tuple[Course, np.ndarray]]:
+def _paths(
+    problem: Problem, solution: Solution | Plan, category: Category, index: int
+) -> list[tuple[Course, np.ndarray]]:
     """The task and the variants of it that the arms can follow, with the wrist paths that its holds give for them."""
     task, control, count = problem.task, problem.settings.control, problem.settings.augmentation.goals
+    if isinstance(solution, Plan):
+        assert category.trace
+        return [(Course.along(category.trace, task, index), solution.wrists)]
     own, screen = Course.own(task, index), Screen(problem.cell, task.item, control.limits)
     rng, resizes = np.random.default_rng([problem.seed, _VARIANT_STREAM, index]), problem.simulator.stretches(task.item)
     variants = (vary(own, rng, resizes) for _ in range(_TRIES * count))

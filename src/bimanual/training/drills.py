@@ -23,6 +23,10 @@ class Drills:
     plans: list[Plan]
     """The planner's latest."""
 
+    @property
+    def traced(self) -> bool:
+        return bool(self.courses[0].pace)
+
     def for_worlds(self, count: int, rank: int = 0) -> Plans:
         """Every second world follows a variant."""
         worlds, variants = rank * count + np.arange(count), len(self.courses) - 1
@@ -34,7 +38,7 @@ class Drills:
     @cached_property
     def cues(self) -> np.ndarray:
         """What the teacher is told in each frame: that the object is not being carried, then bumps along the clock."""
-        centres, tables = np.arange(len(self.courses[0].stages) * _PHASES_A_PAUSE + 1), []
+        centres, tables = np.arange(self.courses[0].clock(np.array(self.plans[0].duration)) * _PHASES_A_PAUSE + 1), []
         for course, plan in zip(self.courses, self.plans, strict=True):
             times = np.arange(plan.steps + 1)[:, None] / plan.rate_hz
             outside = [np.maximum(s.start + _FADE_S - times, times - s.end) for s in course.stages if s.carries]

@@ -42,17 +42,25 @@ class Job(Problem):
         rng = np.random.default_rng([self.seed, _ENVIRONMENT_STREAM, progress, self.team.rank])
         torch.manual_seed(int(rng.integers(2**31)))
         plans = self.drills.for_worlds(self.team.share(self.settings.teacher.worlds), self.team.rank)
-        environment = Environment(self.cell, self.pilot, plans, self.drills.push_spans, rng, self.simulator)
+        environment = Environment(
+            self.cell, self.pilot, plans, self.drills.push_spans, self.drills.traced, rng, self.simulator
+        )
         environment.spread(actor)
         return environment
 
     def trials(self, actor: Actor) -> list[Trial]:
-        """Fixed trials of the task's own goal that no update has seen, half of them nudged.
+        """Fixed trials of the task's own goal that no update has seen, half of them nudged unless it is traced.
 
         They run as `score` does, on the CPU and at a finer step, so a habit that suits only the back end is not picked.
         """
         setups = [
-            trial_setup(self.task, self.seed, trial, "nudge" if trial % 2 else None, _VALIDATION_STREAM)
+            trial_setup(
+                self.task,
+                self.seed,
+                trial,
+                "nudge" if trial % 2 and not self.drills.traced else None,
+                _VALIDATION_STREAM,
+            )
             for trial in self.team.part_of(self.settings.validation_trials).tolist()
         ]
         trials = run_trials(self.cell, self.pilot, actor, setups, self.seed + self.team.rank)

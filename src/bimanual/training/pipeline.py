@@ -15,6 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
 from bimanual.policies import bundle, observation, planner
 from bimanual.policies.course import Category
+from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.score import Actor, blind
 from bimanual.sim_bridge.sensing import POSE_RATE_HZ
 from bimanual.sim_bridge.simulator import Simulator
@@ -28,6 +29,7 @@ from bimanual.training.problem import Problem
 from bimanual.training.search import SearchError, search
 from bimanual.training.student import Student, as_actor, distil
 from bimanual.training.team import Team, joined
+from bimanual.training.tracing.search import trace
 
 METRICS = "metrics"
 Show = Callable[[str, float, str], None]
@@ -91,11 +93,13 @@ def _reporter(folder: Path, show: Show) -> Iterator[Callable[..., None]]:
         yield report
 
 
-def _search(problem: Problem, work: Path) -> tuple[Solution, Category]:
+def _search(problem: Problem, work: Path) -> tuple[Solution | Plan, Category]:
+    if problem.task.fingertips is not None:
+        return problem.team.lead(partial(trace, problem, work))
     try:
         return search(problem, work)
     except SearchError as error:
-        raise SearchError(f"{problem.task.name}: {error}", error.second) from None
+        raise SearchError(f"{problem.task.name}: {error}") from None
 
 
 def how_it_fails(job: Job, actor: Actor) -> str:

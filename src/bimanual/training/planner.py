@@ -8,13 +8,11 @@ from torch import nn
 
 from bimanual.policies import planner
 from bimanual.policies.action import Control
-from bimanual.policies.course import Category, Course
+from bimanual.policies.course import KNOTS, Category, Course
 from bimanual.policies.observation import WINDOW
 from bimanual.training.fitting import fit
 
 _WIDTH, _HEADS, _LAYERS = 48, 2, 2
-_KNOTS = 32
-"""In each pause. The clock is embedded by blending the two nearest."""
 _BATCH, _LEARNING_RATE = 48, 4e-3
 
 
@@ -31,14 +29,17 @@ class Example(NamedTuple):
 
 
 class Transformer(nn.Module):
-    """Its tokens are the category and the ten steps. It corrects a table of each category's wrists by the clock."""
+    """Its tokens are the category and the ten steps. It corrects a table of each category's wrists by the clock.
+
+    The clock is embedded by blending its two nearest knots.
+    """
 
     def __init__(self, categories: tuple[Category, ...]) -> None:
         super().__init__()
-        rows = [_KNOTS * len(category.moves) + 2 for category in categories]
+        rows = [round(KNOTS * category.span) + 2 for category in categories]
         self.first_rows = nn.Buffer(torch.tensor(np.cumsum([0, *rows[:-1]])).float())
         self.category, self.order = nn.Embedding(len(rows), _WIDTH), nn.Parameter(torch.zeros(WINDOW, _WIDTH))
-        drift = torch.randn(sum(rows), _WIDTH).cumsum(0) / _KNOTS**0.5  # neighbouring knots begin alike
+        drift = torch.randn(sum(rows), _WIDTH).cumsum(0) / KNOTS**0.5  # neighbouring knots begin alike
         self.clock = nn.Parameter((drift - drift.mean(0)) / drift.std() / 2)
         self.table = nn.Parameter(torch.zeros(sum(rows), planner.OUTPUTS))
         self.goal, self.head = nn.Linear(planner.INPUTS - 2, _WIDTH), nn.Linear(_WIDTH, planner.OUTPUTS)
@@ -57,7 +58,7 @@ class Transformer(nn.Module):
         return blend[..., _WIDTH:] + self.head(tokens[:, 1:])
 
     def _place(self, steps: torch.Tensor) -> torch.Tensor:
-        return self.first_rows[steps[..., 0].long()] + _KNOTS * steps[..., 1]
+        return self.first_rows[steps[..., 0].long()] + KNOTS * steps[..., 1]
 
     @torch.no_grad()
     def answer(self, steps: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ from bimanual.arrays import Array, clip, flatten, join, like, namespace, norm, u
 from bimanual.cell.robots import HAND_MOTORS, JOINTS_TO_MOTORS
 from bimanual.policies.action import GRIP_POINT, Control, encode_hands
 from bimanual.sim_bridge.episodes import Episodes
+from bimanual.training.drills import Drills
+from bimanual.training.reflexes import with_reflexes
 
 SIZE = 527
 _FORCE_SCALE_N, FIRM_GRIP_N = 10.0, 40.0
@@ -23,14 +25,13 @@ class Privileged(NamedTuple):
     forces: Array
     smoothed: Array
     blind: Array
-    """The plan's own action."""
+    """The plan's own action, with the reflexes if it is traced."""
     phase: Array
     displaced: Array
     """The shift and turn by which the object stands off its goal. It fades out when the hands are to carry it."""
 
 
-def look(episodes: Episodes, cues: np.ndarray) -> Privileged:
-    """`cues` are those of the drills."""
+def look(episodes: Episodes, drills: Drills) -> Privileged:
     physics, pilot, time = episodes.physics, episodes.pilot, episodes.time
     frames, states = physics.frames, physics.states
     table = join(
@@ -42,8 +43,9 @@ def look(episodes: Episodes, cues: np.ndarray) -> Privileged:
         pilot.windows(episodes.start, time, states),
         flatten(frames[:, 4:], 2),
     )
-    cue = pilot.plan.values_at(cues, time[:, None])[:, 0]
-    displaced, blind = episodes.untouched * like([1, 1, 0, 0, 0, 1], time) * cue[:, :1], pilot.blind_action(time)
+    cue = pilot.plan.values_at(drills.cues, time[:, None])[:, 0]
+    displaced = episodes.untouched * like([1, 1, 0, 0, 0, 1], time) * cue[:, :1]
+    blind = with_reflexes(episodes) if drills.traced else pilot.blind_action(time)
     return Privileged(table, physics.grip_forces, episodes.smoothed + 0, blind, cue[:, 1:], displaced)
 
 

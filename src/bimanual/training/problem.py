@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bimanual.cell.config import Cell
+from bimanual.files import digest_of
 from bimanual.sim_bridge.simulator import MUJOCO, Simulator
 from bimanual.tasks.task import Task
 from bimanual.training.settings import TrainingSettings
@@ -27,3 +28,9 @@ class Problem:
     simulator: Simulator = MUJOCO
     team: Team = ALONE
     report: Report = _unreported
+
+    def digest(self, *facts: object) -> str:
+        """Of `facts`, and of all else that a result of the search depends on, but for the goal."""
+        shared = self.seed, self.cell.sides, self.cell.obstacles, self.settings.control
+        parts = (fact if isinstance(fact, bytes) else repr(fact).encode() for fact in (*facts, *shared))
+        return digest_of(*parts, *self.task.item.files.values())

@@ -10,7 +10,7 @@ import numpy as np
 from bimanual.arrays import join
 from bimanual.control.nearness import GRAZE_M
 from bimanual.control.routes import ABOVE_M
-from bimanual.files import FailureError, digest_of, replacing
+from bimanual.files import FailureError, replacing
 from bimanual.policies.course import Category, Course
 from bimanual.sim_bridge.screen import Screen
 from bimanual.tasks import metric
@@ -42,10 +42,6 @@ _EASY_COST, _EASY_ROUNDS = 0.15, 3
 class SearchError(FailureError):
     """No plan was found. The message says why, and at which second of the goal."""
 
-    def __init__(self, message: str, second: float = 0.0) -> None:
-        super().__init__(message)
-        self.second = second
-
 
 def search(problem: Problem, folder: Path) -> tuple[Solution, Category]:
     """Each hold is kept in `folder` once it is found, and serves again while its own stage is unchanged."""
@@ -75,9 +71,7 @@ def search(problem: Problem, folder: Path) -> tuple[Solution, Category]:
 def _key(problem: Problem, slot: Slot) -> str:
     """Of all that a hold depends on."""
     goal = problem.task.goal_at(np.linspace(slot.stage.start, slot.stage.end, 100)).round(6) + 0.0
-    cell, settings = problem.cell, problem.settings
-    facts = slot.stage, slot.before, problem.seed, cell.sides, cell.obstacles, settings.search, settings.control
-    return digest_of(repr(facts).encode(), goal.tobytes(), *problem.task.item.files.values())
+    return problem.digest(slot.stage, slot.before, problem.settings.search, goal.tobytes())
 
 
 def _keep(path: Path, hold: np.ndarray) -> None:
@@ -103,9 +97,8 @@ class Searcher:
         direct = Solution(self.builder, self.slots, holds, np.zeros((len(holds), 2, 3)))
         solution = direct.with_detours(course, category, rate, self.screen)
         plan = solution.plan(course, category, rate)
-        if stop := self.screen.first_stop(plan.wrists, plan.hands):
-            second = stop[0] / rate
-            raise SearchError(f"At {second:.1f} s the collision guard would stop the robots: {stop[1]}.", second)
+        if why := self.screen.objection(plan, starts=None):
+            raise SearchError(f"With the holds that were found, {why}.")
         return solution, category
 
     def guess(self, slot: Slot) -> np.ndarray:
@@ -132,7 +125,7 @@ class Searcher:
         if done < _MIN_COMPLETION and cost > _LOST_COST:
             second, error = stage.start + done * (stage.end - stage.start), metric.ERRORS[np.argmax(causes)]
             raise SearchError(
-                f"At about {second:.1f} s the object's {error} leaves its goal with every hold tried. {_REMEDY}", second
+                f"At about {second:.1f} s the object's {error} leaves its goal with every hold tried. {_REMEDY}"
             )
         return hold
 
@@ -209,7 +202,7 @@ class Searcher:
                 max(stage.start, times[last[0][0] - 1]),
                 Counter(why for _, why in last).most_common(1)[0][0],
             )
-            raise SearchError(f"After about {second:.1f} s every hold is {reason}. {_REMEDY}", second)
+            raise SearchError(f"After about {second:.1f} s every hold is {reason}. {_REMEDY}")
         return np.resize(kept or list(otherwise), (count, *holds.shape[1:]))
 
     def _score(self, slot: Slot, holds: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

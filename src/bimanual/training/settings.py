@@ -19,6 +19,18 @@ class SearchSettings(Settings):
     """A stage gets new guesses, this many times at most, until a hold completes three quarters of it blind."""
 
 
+class TracingSettings(Settings):
+    """Of the search for a motion that was captured with fingertips."""
+
+    worlds: int = Field(default=96, ge=8, multiple_of=8)
+    """Shared by the candidates of a round."""
+    rounds: int = Field(default=20, ge=1)
+    attempts: int = Field(default=4, ge=1)
+    """A stretch of the motion gets its rounds this many times at most."""
+    troupe: int = Field(default=24, ge=2)
+    """Randomised worlds that go through the motion with the search. A round draws its copies from them."""
+
+
 class AugmentationSettings(Settings):
     goals: int = Field(default=64, ge=0)
     """Variants of each task. With none, the planner and the teacher see only the task's own goal."""
@@ -59,6 +71,7 @@ class StudentSettings(Settings):
 class TrainingSettings(Settings):
     control: Control = Control()
     search: SearchSettings = SearchSettings()
+    tracing: TracingSettings = TracingSettings()
     augmentation: AugmentationSettings = AugmentationSettings()
     teacher: TeacherSettings = TeacherSettings()
     student: StudentSettings = StudentSettings()

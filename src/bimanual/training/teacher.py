@@ -52,7 +52,7 @@ class Teacher:
         noise = {"class_name": "GaussianDistribution", "init_std": settings.noise, "std_type": "log"}
         torch.manual_seed(job.seed)
         self.actor = MLPModel(inputs, _GROUPS, "actor", self.outputs, distribution_cfg=noise, **shape)
-        for parameter in self.actor.mlp[-1].parameters():  # so that it starts as the plan
+        for parameter in self.actor.mlp.output_layer.parameters():  # so that it starts as the plan
             torch.nn.init.zeros_(parameter)
         self.ppo = PPO(
             self.actor,
@@ -113,7 +113,7 @@ class Teacher:
 
     def view(self, episodes: Episodes) -> View:
         layer = privileged.relative_inputs if self._settings.inputs == "relative" else privileged.raw_inputs
-        seen, start = privileged.look(episodes, self.job.drills.cues), episodes.start
+        seen, start = privileged.look(episodes, self.job.drills), episodes.start
         return View(seen, layer(seen), join(episodes.variation.summary(), start[:, :2], start[:, 6:]))
 
     @cached_property

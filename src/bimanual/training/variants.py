@@ -44,7 +44,9 @@ def vary(course: Course, rng: np.random.Generator, resizes: bool) -> Course:
     size = 1 + rng.uniform(-SIZE_SPREAD, SIZE_SPREAD, 3) * (resizes and rng.uniform() < 0.5)
     sized = replace(item, hinge_pose=join(item.hinge_pose[:3] * size, item.hinge_pose[3:]))
     times, states = [*times, np.array([stages[-1].end])], [*states, states[-1][-1:]]
-    varied = replace(task, item=sized, times=np.concatenate(times), states=np.concatenate(states), wrists=None)
+    varied = replace(
+        task, item=sized, times=np.concatenate(times), states=np.concatenate(states), wrists=None, fingertips=None
+    )
     return Course(varied, tuple(stages), course.category, first, size)
 
 
