@@ -1,11 +1,13 @@
-"""ros2 launch bimanual deploy.launch.py [policy:=P] [task:=FILE] [cell:=FILE] [dry_run:=true] [machine:=NAME]
-[rviz:=true]
+"""ros2 launch bimanual deploy.launch.py [NAME:=VALUE ...]
 
 The graph is declared in the library. This asks the library for it, so `ros2` may run in another Python.
 """
 
 import json
 import subprocess
+import sys
+from difflib import get_close_matches
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ ARGUMENTS = {
     "dry_run": ("false", "Run on live sensors and send nothing to the motors"),
     "rviz": ("false", "Also start rviz2 and robot_state_publisher"),
 }
+PASSED_ON = "policy", "task", "cell", "machine"
 STATUS_OUT_S = 1.5
 
 
@@ -37,6 +40,7 @@ def generate_launch_description() -> LaunchDescription:
 
 
 def start(context: LaunchContext) -> list[Any]:
+    refuse_unknown_arguments(context)
     graph = describe(context)
 
     def on_essential_exit(event: Any, context: LaunchContext) -> list[Any]:
@@ -57,14 +61,24 @@ def start(context: LaunchContext) -> list[Any]:
     return actions + (viewers(graph) if enabled(context, "rviz") else [])
 
 
-def describe(context: LaunchContext) -> dict[str, Any]:
-    given = context.launch_configurations
-    # ros2 launch accepts any name, and a misspelt dry_run must not move the robots.
-    for argument in context.argv:
-        if (name := argument.partition(":=")[0]) not in ARGUMENTS:
+def refuse_unknown_arguments(context: LaunchContext) -> None:
+    """ros2 launch accepts any name, and a misspelt dry_run must not move the robots.
+
+    A launch file that includes this one has arguments of its own, so then only what resembles dry_run is refused.
+    """
+    included = all(Path(word).name != Path(__file__).name for word in sys.argv)
+    typed = [] if included else [argument.partition(":=")[0] for argument in context.argv]
+    alike = [name for name in context.launch_configurations if get_close_matches(name.lower(), ["dry_run"])]
+    for name in typed + alike:
+        if name not in (*ARGUMENTS, "launch-prefix", "launch-prefix-filter"):
             raise RuntimeError(f"unknown argument '{name}'. Use one of: {', '.join(ARGUMENTS)}.")
+
+
+def describe(context: LaunchContext) -> dict[str, Any]:
+    # A shell leaves the ~ after := as it is.
+    given = {name: expanduser(context.launch_configurations[name]) for name in PASSED_ON}  # noqa: PTH111
     command = [str(Path(get_package_prefix("bimanual")) / "lib" / "bimanual" / "deploy"), "--describe"]
-    command += [f"--{name}={given[name]}" for name in ("policy", "task", "cell", "machine") if given[name]]
+    command += [f"--{name}={value}" for name, value in given.items() if value]
     command += ["--dry-run"] if enabled(context, "dry_run") else []
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:

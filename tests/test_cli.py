@@ -1,9 +1,48 @@
+import errno
+import json
+import shlex
+import subprocess
+import sys
+
 import pytest
 
+from bimanual.cli.main import main
 from tests.rig import ROOT
-from tests.rig.harness import bimanual, bimanual_json
 
 REAL = ROOT / "examples/real_cell.yaml"
+EXTRAS = "torch", "rsl_rl", "warp", "mujoco_warp", "h5py", "transformers", "rclpy"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """A command in this process: its exit status, its output and its messages."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bimanual", *map(str, arguments)])
+        try:
+            main()
+        except SystemExit as ending:
+            return ending.code, *capsys.readouterr()
+        return 0, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.fixture
+def result(run):
+    def result(*arguments):
+        status, output, messages = run(*arguments, "--json")
+        assert status == 0, messages
+        return json.loads(output)
+
+    return result
+
+
+def without(modules, *arguments, **options):
+    """A command in a Python that cannot import these."""
+    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); import bimanual.__main__"
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, **options)
 
 
 @pytest.mark.parametrize(
@@ -21,28 +60,74 @@ REAL = ROOT / "examples/real_cell.yaml"
         (["task", "check", REAL], "unknown key"),
     ],
 )
-def test_bad_input_exits_with_2_and_a_message_and_writes_nothing(tmp_path, arguments, message):
-    result = bimanual(*arguments, cwd=tmp_path)
-    assert result.returncode == 2 and message in result.stderr and "Traceback" not in result.stderr
+def test_bad_input_exits_with_2_and_a_message_and_writes_nothing(run, tmp_path, arguments, message):
+    status, _, messages = run(*arguments)
+    assert status == 2 and message in messages
     assert not list(tmp_path.iterdir())
 
 
-def test_stop_without_a_cell_does_not_pretend_to_have_stopped_anything():
-    result = bimanual("stop")
-    assert result.returncode == 1 and "--cell" in result.stderr
+def test_a_full_disk_is_named_and_other_faults_keep_their_traceback(run, monkeypatch):
+    def fail(_):
+        raise OSError(number, "No space left on device")
+
+    monkeypatch.setattr("bimanual.tasks.summary.summarise", fail)
+    number = errno.ENOSPC
+    assert run("task", "list") == (1, "", "Cannot write: No space left on device.\n")
+    number = errno.EBADF
+    with pytest.raises(OSError):
+        run("task", "list")
 
 
-def test_task_list_and_check():
-    tasks = bimanual_json("task", "list")["tasks"]
+@pytest.mark.parametrize(
+    ("command", "extra", "needed"),
+    [
+        ("evaluate", "ros", "ros-rclpy"),
+        ("train box --out out", "train", "rsl-rl-lib"),
+        ("train box --out out --backend=warp", "warp", "mujoco-warp"),
+        ("skills pretrain", "skills", "transformers"),
+    ],
+)
+def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch, tmp_path, command, extra, needed):
+    monkeypatch.delenv("ROS_DISTRO", raising=False)
+    ended = without(EXTRAS, *command.split(), cwd=tmp_path)
+    why, line = ended.stderr.splitlines()
+    python, *words = shlex.split(line)
+    assert ended.returncode == 2 and f"bimanual[{extra}]" in why
+    assert (python, words[:3]) == (sys.executable, ["-m", "pip", "install"])
+    assert needed in line and ("torch" in line) == (extra != "ros")
+    assert not any(word.startswith("bimanual") for word in words)
+
+
+def test_a_sourced_ros_is_never_to_be_installed_over(run, monkeypatch):
+    monkeypatch.setenv("ROS_DISTRO", "humble")
+    monkeypatch.delitem(sys.modules, "bimanual.nodes.port", raising=False)
+    monkeypatch.setitem(sys.modules, "rclpy", None)
+    status, _, messages = run("deploy")
+    assert status == 2 and "humble" in messages and "pip" not in messages
+
+
+def test_help_loads_nothing_heavy():
+    assert without(("numpy", "pydantic", "rich", *EXTRAS), "calibrate", "cameras", "--help").returncode == 0
+
+
+def test_stop_without_a_cell_does_not_pretend_to_have_stopped_anything(run):
+    status, _, messages = run("stop")
+    assert status == 1 and "--cell" in messages
+
+
+def test_task_list_and_the_examples(result):
+    tasks = result("task", "list")["tasks"]
     assert len(tasks) == 9 and "box" in [each["name"] for each in tasks]
     assert all(each["duration_s"] >= 8 and each["idle_completion_rate"] < 0.3 for each in tasks)
-    summary = bimanual_json("task", "check", ROOT / "examples/lift_and_open.yaml")
-    assert (summary["duration_s"], summary["lift_m"], summary["hinge_travel_deg"]) == (8, 0.15, 60)
+    for name, expected in {"lift_and_open": (8, 0.15, 60), "lunch_box": (8.5, 0.12, 60)}.items():
+        summary = result("task", "check", ROOT / f"examples/{name}.yaml")
+        assert (summary["duration_s"], summary["lift_m"], summary["hinge_travel_deg"]) == expected
 
 
-def test_score_is_repeatable_and_has_the_fields_of_a_report():
-    report = bimanual_json("score", "box", "--trials", 3, "--inject", "drop")
-    assert report == bimanual_json("score", "box", "--trials", 3, "--inject", "drop")
+def test_score_is_repeatable_and_has_the_fields_of_a_report(result):
+    arguments = "score", "box", "--trials", "3", "--inject", "drop"
+    report = result(*arguments)
+    assert report == json.loads(without(EXTRAS, *arguments, "--json").stdout)
     assert (
         report["simulated"] and report["success_rate"] == 0 < report["idle_completion_rate"] < report["completion_rate"]
     )

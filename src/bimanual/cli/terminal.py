@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from bimanual.evaluation.results import Report
 from bimanual.files import AbortedError
 
-_LOG_EVERY_S = 10.0
+_FIRST_LOG_S, _LOG_EVERY_S = 2.0, 10.0
 
 
 def say(text: str) -> None:
@@ -24,18 +24,18 @@ def say(text: str) -> None:
 @contextmanager
 def progress() -> Iterator[Callable[[str, float, str], None]]:
     """A function of a stage's name, its share done and a detail. In a log it writes a line now and then."""
-    console, bars, logged = Console(stderr=True), dict[str, TaskID](), time.monotonic()
+    console, bars, due = Console(stderr=True), dict[str, TaskID](), time.monotonic() + _FIRST_LOG_S
     name, detail = TextColumn("{task.description}"), TextColumn("{task.fields[detail]}", markup=False)
     columns = name, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), detail
     with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as display:
 
         def report(stage: str, share: float, detail: str) -> None:
-            nonlocal logged
+            nonlocal due
             if stage not in bars:
                 bars[stage] = display.add_task(stage, total=1, detail="")
             display.update(bars[stage], completed=share, detail=detail)
-            if not console.is_terminal and time.monotonic() - logged > _LOG_EVERY_S:
-                logged = time.monotonic()
+            if not console.is_terminal and time.monotonic() > due:
+                due = time.monotonic() + _LOG_EVERY_S
                 say(f"{stage} {share:.0%} {detail}")
 
         yield report
