@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from bimanual.cli.extras import remedy
 from bimanual.cli.main import main
 from tests.rig import ROOT
 
@@ -96,6 +97,11 @@ def test_a_missing_extra_gives_the_line_that_installs_it(monkeypatch, tmp_path, 
     assert (python, words[:3]) == (sys.executable, ["-m", "pip", "install"])
     assert needed in line and ("torch" in line) == (extra != "ros")
     assert not any(word.startswith("bimanual") for word in words)
+
+
+def test_a_module_is_recognised_from_the_message_alone_and_a_stranger_is_not():
+    assert "pycollada" in remedy(ModuleNotFoundError("No module named 'networkx'"), [])
+    assert remedy(ModuleNotFoundError(name="bimanual.absent"), []) is None
 
 
 def test_a_sourced_ros_is_never_to_be_installed_over(run, monkeypatch):

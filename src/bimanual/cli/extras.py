@@ -16,8 +16,9 @@ _MODULES = {
 _ROS_SUFFIXES = "_msgs", "_srvs", "_interfaces"
 
 
-def remedy(module: str, arguments: list[str]) -> str | None:
+def remedy(error: ModuleNotFoundError, arguments: list[str]) -> str | None:
     """For a module that failed to import, if an extra has it. Of several, that is the one that the command names."""
+    module = error.name or str(error).removeprefix("No module named ").strip("'")  # trimesh keeps only the message
     name = module.partition(".")[0]
     having = ["ros"] if name.endswith(_ROS_SUFFIXES) else [extra for extra in _MODULES if name in _MODULES[extra]]
     if not having:

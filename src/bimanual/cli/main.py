@@ -53,7 +53,7 @@ def _explain(error: Exception) -> tuple[str, int] | None:
 
     if isinstance(error, InputError | FailureError):
         return str(error), 2 if isinstance(error, InputError) else 1
-    if isinstance(error, ModuleNotFoundError) and (advice := remedy(str(error.name), sys.argv[1:])):
+    if isinstance(error, ModuleNotFoundError) and (advice := remedy(error, sys.argv[1:])):
         return advice, 2
     if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT):
         return f"{error.filename or 'Cannot write'}: {error.strerror}.", 1
