@@ -47,7 +47,8 @@ left:
 
 # Boxes, by their centre and their full size. The robots keep safety.clearance_m from all of them.
 table: {position: [0, 0, -0.225], size: [1.0, 1.4, 0.05]}
-support: {position: [0, 0, -0.1], size: [0.2, 0.2, 0.2]}   # leave it out if the object stands on the table
+# The shipped policies were trained on this support. Leave it out if the object stands on the table.
+support: {position: [0.075, 0, -0.1], size: [0.35, 0.2, 0.2]}
 keep_out:
   camera_posts: {position: [0.6, 0, 0.3], size: [0.1, 1.4, 1.0]}
   floor: {position: [-0.5, 0, -0.9], size: [4, 4, 0.1]}
