@@ -13,7 +13,7 @@ from typing import Any
 
 from ament_index_python.packages import get_package_prefix, get_package_share_directory
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown, TimerAction
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown, TimerAction
 from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
@@ -58,7 +58,9 @@ def start(context: LaunchContext) -> list[Any]:
         )
         for process in graph["processes"]
     ]
-    return actions + (viewers(graph) if enabled(context, "rviz") else [])
+    cell = "the simulated cell" if graph["prefix"] else "a real cell"
+    notice = LogInfo(msg=f"Starting {cell}{', as a dry run' * enabled(context, 'dry_run')}.")
+    return [notice, *actions, *(viewers(graph) if enabled(context, "rviz") else [])]
 
 
 def refuse_unknown_arguments(context: LaunchContext) -> None:

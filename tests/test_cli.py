@@ -42,7 +42,11 @@ def result(run):
 
 def without(modules, *arguments, **options):
     """A command in a Python that cannot import these."""
-    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); import bimanual.__main__"
+    code = (
+        "from importlib.machinery import PathFinder as finder; find = finder.find_spec\n"
+        f"finder.find_spec = lambda name, *others: None if name in {modules} else find(name, *others)\n"
+        "import bimanual.__main__"
+    )
     return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, **options)
 
 

@@ -18,6 +18,7 @@ from tests.rig import PATIENT, ROOT, write_cell
 from tests.rig.harness import Command, alive, wait_for
 
 SOURCE = ROOT / "src/bimanual"
+TWO_CAMERAS = {name: {"position": [0.55, y, 0.5], "look_at": [0, 0, 0.1]} for name, y in (("a", -0.5), ("b", 0.5))}
 
 
 def files_in(package):
@@ -44,7 +45,7 @@ def test_the_workspace_builds_and_runs_the_main_job_from_the_wheel(site, tmp_pat
     monkeypatch.chdir(tmp_path)
     if not (shutil.which("colcon") and shutil.which("cmake")):
         pytest.skip("colcon or cmake is not installed")
-    # What Numba has compiled is valid for files of the same age. Without it, four estimators would each compile anew.
+    # What Numba has compiled is valid for files of the same age. Without it, the estimators would each compile anew.
     shutil.copytree(SOURCE / "perception", site / "bimanual/perception", dirs_exist_ok=True)
     subprocess.run(["colcon", "build", "--base-paths", ROOT / "ros2_ws/src/bimanual"], check=True)
     prefix = tmp_path / "install/bimanual"
@@ -58,7 +59,7 @@ def test_the_workspace_builds_and_runs_the_main_job_from_the_wheel(site, tmp_pat
     graph = json.loads(subprocess.check_output([deploy, "--describe"]))
     assert len(graph["processes"]) == 13 and graph["prefix"] == "/sim" and "<robot" in graph["urdf"]
     assert str(site) in graph["processes"][0]["command"][-1]
-    cell = write_cell(tmp_path / "cell.yaml", safety=PATIENT)
+    cell = write_cell(tmp_path / "cell.yaml", safety=PATIENT, cameras=TWO_CAMERAS)
     with Command("--cell", cell, "--task", Path(__file__).with_name("lift.yaml"), program=[deploy]) as running:
         wait_for(network.deployed_domain, "the simulated cell")
         assert "already running" in subprocess.run([deploy], capture_output=True, text=True).stderr
@@ -68,4 +69,4 @@ def test_the_workspace_builds_and_runs_the_main_job_from_the_wheel(site, tmp_pat
         assert running.wait() == 0
     assert report["clock"] == "real time" and report["completion_rate"] > report["idle_completion_rate"]
     assert len(list(tmp_path.glob("runs/*/report.html"))) == 1
-    assert len(nodes) == 13 and not alive(nodes)
+    assert len(nodes) == 9 and not alive(nodes)
