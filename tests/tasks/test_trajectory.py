@@ -144,7 +144,7 @@ def test_fingertips_move_into_the_world_and_survive_being_stored(tmp_path):
     sides, fingers = ("Right", "Left"), ("index fingertip", "middle tip", "ring", "pinky", "thumb tip")
     names = [f"{side}_{name}" for side in sides for name in HEADER.split(",")[1:8]]
     names += [f"{side} {finger} {axis} (mm)" for side in sides for finger in fingers for axis in "XYZ"]
-    poses = [CAPTURED, CAPTURED[:, 1:8], CAPTURED[:, 1:8]]
+    poses = [CAPTURED, CAPTURED[:, :7], CAPTURED[:, :7]]
     values = np.column_stack([*poses, 1000 * geometry.transform(LAB, tips).reshape(33, -1)])
     task = task_from(tmp_path, text_of(",".join([HEADER, *names]), values=values))
     assert_allclose(task.fingertips, tips, atol=1e-7)

@@ -1,30 +1,18 @@
 """Reads pose pairs as JSON, and the samples and results that easy_handeye2 saves."""
 
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import AfterValidator, FiniteFloat, RootModel, model_validator
+from pydantic import RootModel, model_validator
 
 from bimanual import geometry
 from bimanual.calibration.world import LINK_FRAME
 from bimanual.files import Foreign, InputError, read_json, read_yaml
+from bimanual.files.matrices import Rigid
 
-_Row = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 _MAX_PAIRS_BYTES = 5_000_000
-
-
-def _rigid(rows: tuple[_Row, ...]) -> tuple[_Row, ...]:
-    matrix = np.array(rows)
-    if not np.allclose(matrix[3], [0, 0, 0, 1], atol=1e-6):
-        raise ValueError(f"its last row is {list(rows[3])}, not [0, 0, 0, 1]. Give the matrix row by row.")
-    if not np.allclose(matrix[:3, :3] @ matrix[:3, :3].T, np.eye(3), atol=5e-3) or np.linalg.det(matrix) < 0:
-        raise ValueError("its upper left 3x3 is no rotation. Give a rigid transform, to three decimals or more.")
-    return rows
-
-
-_Matrix = Annotated[tuple[_Row, _Row, _Row, _Row], AfterValidator(_rigid)]
-_Pairs = RootModel[list[tuple[_Matrix, _Matrix]]]
+_Pairs = RootModel[list[tuple[Rigid, Rigid]]]
 
 
 class _Vector(Foreign):

@@ -53,7 +53,7 @@ class Safety(Settings):
     joint_effort: tuple[PositiveFloat, ...] = Field(
         default=tuple(0.9 * link.effort for link in ARM), min_length=6, max_length=6
     )
-    """Of an arm's joints, in the unit of the driver's `effort` field. The default is in N m."""
+    """Of an arm's joints, in N m. A real driver's motor currents are converted."""
     clearance_m: float = Field(default=0.01, ge=0.005, le=0.1)
 
 

@@ -10,8 +10,9 @@ from bimanual.files import Settings
 
 INSTALL = "Install FoundationPose as docs/perception.md says, or use `kind: builtin`."
 _PAPER_RATE_HZ = 15.0
-_NEEDED = ("estimater.py", "weights/2023-10-28-18-33-37/model_best.pth", "weights/2024-01-11-20-02-45/model_best.pth")
-"""In a checkout: the module, and the refiner's and scorer's weights."""
+_WEIGHTS = ("weights/2023-10-28-18-33-37", "weights/2024-01-11-20-02-45")
+"""In a checkout: the refiner's and the scorer's."""
+_NEEDED = ("estimater.py", *(f"{folder}/{name}" for folder in _WEIGHTS for name in ("model_best.pth", "config.yml")))
 
 
 class Estimator(Settings):

@@ -52,7 +52,7 @@ class Routes:
         return self._clearest(lambda up, down: self._over(motors, up, home, down) if up + down else direct, seen)[0]
 
     def approach(self, motors: np.ndarray, start: np.ndarray) -> list[Route]:
-        """To above the plan's first pose, high enough to pass the object, then down, and in from the side if need be."""
+        """Over the object to above the plan's first pose, then down, and in from the side if need be."""
         first, state = self._pilot.planned(start, np.array(0.0)), placed(start, self._pilot.item.rest)
         tried = []
         for ready in ways_in(first):

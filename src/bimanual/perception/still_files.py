@@ -6,12 +6,13 @@ from typing import Annotated, Any
 import cv2
 import numpy as np
 import trimesh
-from pydantic import AfterValidator, BaseModel, FiniteFloat, model_validator
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from bimanual import geometry
 from bimanual.files import InputError, read_bytes, read_json
+from bimanual.files.matrices import RoughlyRigid
 from bimanual.perception.camera import Intrinsics
-from bimanual.tasks.meshes import read_mesh
+from bimanual.tasks.meshes import facing_out, read_mesh
 from bimanual.tasks.object_file import MAX_SIZE_M, MIN_SIZE_M
 from bimanual.tasks.solids import Mesh
 
@@ -19,22 +20,14 @@ MAX_PIXELS = 40_000_000
 _MAX_DISTANCE_M = 10.0
 
 
-def _rigid(rows: list[list[float]]) -> list[list[float]]:
-    if [len(row) for row in rows] != [4] * 4:
-        raise ValueError("it is not 4 x 4. Give four rows of four numbers.")
-    matrix = np.array(rows)
-    rotation, distance = matrix[:3, :3], np.linalg.norm(matrix[:3, 3])
-    if not np.allclose(matrix[3], [0, 0, 0, 1], atol=1e-4):
-        raise ValueError(f"its last row is {rows[3]}, not 0 0 0 1. Give it row by row, with the position on the right.")
-    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02) or np.linalg.det(rotation) < 0:
-        raise ValueError("its upper left 3 x 3 is not a rotation. Leave out any scale or mirroring.")
-    if distance > _MAX_DISTANCE_M:
+def _near(rows: list[list[float]]) -> list[list[float]]:
+    if (distance := np.linalg.norm(np.array(rows)[:3, 3])) > _MAX_DISTANCE_M:
         raise ValueError(f"it puts the object {distance:.0f} m from the camera. Positions are in metres.")
     return rows
 
 
 class _Start(BaseModel):
-    camera_from_object: Annotated[list[list[FiniteFloat]], AfterValidator(_rigid)]
+    camera_from_object: Annotated[RoughlyRigid, AfterValidator(_near)]
 
     @model_validator(mode="before")
     @classmethod
@@ -67,22 +60,7 @@ def read_depth(path: Path, camera: Intrinsics) -> np.ndarray:
 
 
 def read_surface(path: Path) -> Mesh:
-    """With its faces turned outwards, since only those that face the camera are drawn."""
     mesh = trimesh.Trimesh(*read_mesh(path))
     if not MIN_SIZE_M <= (size := mesh.extents.max()) <= MAX_SIZE_M:
         raise InputError(f"{path}: is {size:.3g} m long, not {MIN_SIZE_M} to {MAX_SIZE_M} m. Export it in metres.")
-    vertices, faces = np.array(mesh.vertices), np.where(_wound_wrongly(mesh)[:, None], mesh.faces[:, ::-1], mesh.faces)
-    return Mesh(vertices, faces[:, ::-1] if Mesh(vertices - mesh.centroid, faces).volume < 0 else faces)
-
-
-def _wound_wrongly(mesh: trimesh.Trimesh) -> np.ndarray:
-    """The faces that wind against most of their piece. trimesh's own repair loops over a scan in Python.
-
-    Each face is two nodes of a graph, as it is and reversed. Those that wind alike then fall into one component.
-    """
-    count, pairs = len(mesh.faces), trimesh.grouping.group_rows(mesh.edges_sorted, require_count=2).reshape(-1, 2)
-    opposed = mesh.edges[pairs[:, 0], 0] == mesh.edges[pairs[:, 1], 0]
-    links = pairs // 3 + count * np.outer(opposed, [0, 1])
-    labels = trimesh.graph.connected_component_labels(np.vstack([links, (links + count) % (2 * count)]), 2 * count)
-    votes = np.bincount(labels[:count], minlength=2 * count) + np.arange(2 * count) / (2 * count)  # which breaks ties
-    return votes[labels[:count]] < votes[labels[count:]]
+    return facing_out(mesh)

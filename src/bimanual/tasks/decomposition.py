@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bimanual.files import InputError, replacing
+from bimanual.tasks.meshes import facing_out
 from bimanual.tasks.solids import SUFFIX, Mesh, Solid, read_solid
 
 SURFACE_FACES, MAX_HULLS, HULL_VERTICES = 2000, 10, 40
@@ -57,11 +58,7 @@ def _decomposed(mesh: Mesh, name: str) -> Solid:
     surface.remove_unreferenced_vertices()
     if not _has_volume(surface.vertices):
         raise InputError(f"{name} is flat, so it has no inside. Give it a thickness.")
-    # The tracker draws only the faces that are turned to the camera.
-    if not surface.is_winding_consistent:
-        trimesh.repair.fix_winding(surface)
-    if Mesh(surface.vertices - surface.centroid, surface.faces).volume < 0:
-        surface.invert()
+    surface.faces = facing_out(surface).faces
     groups = trimesh.graph.connected_components(surface.edges, engine="scipy")
     if _is_convex(surface.triangles):
         pieces = [surface.vertices]

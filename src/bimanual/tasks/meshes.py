@@ -4,6 +4,7 @@ import io
 import json
 import re
 from pathlib import Path, PureWindowsPath
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -45,6 +46,24 @@ def read_mesh(path: Path, scale: float | np.ndarray = 1.0) -> Mesh:
         raise InputError(f"{path}: has no triangles, or a vertex that is not finite. Export the surface again.")
     mirrored = np.prod(np.broadcast_to(scale, 3)) < 0
     return Mesh(mesh.vertices * scale, mesh.faces[:, ::-1].copy() if mirrored else mesh.faces)
+
+
+def facing_out(surface: Any) -> Mesh:
+    """A trimesh's faces, all turned outwards: the tracker draws only those that are turned to the camera.
+
+    trimesh's own repair loops over a scan in Python. Here each face is two nodes of a graph, as it is and reversed,
+    so that those that wind alike fall into one component.
+    """
+    import trimesh
+
+    count, pairs = len(surface.faces), trimesh.grouping.group_rows(surface.edges_sorted, require_count=2).reshape(-1, 2)
+    opposed = surface.edges[pairs[:, 0], 0] == surface.edges[pairs[:, 1], 0]
+    links = pairs // 3 + count * np.outer(opposed, [0, 1])
+    labels = trimesh.graph.connected_component_labels(np.vstack([links, (links + count) % (2 * count)]), 2 * count)
+    votes = np.bincount(labels[:count], minlength=2 * count) + np.arange(2 * count) / (2 * count)  # which breaks ties
+    outvoted = votes[labels[:count]] < votes[labels[count:]]
+    vertices, faces = np.array(surface.vertices), np.where(outvoted[:, None], surface.faces[:, ::-1], surface.faces)
+    return Mesh(vertices, faces[:, ::-1] if Mesh(vertices - surface.centroid, faces).volume < 0 else faces)
 
 
 def _check_count(path: Path, faces: int) -> None:

@@ -1,4 +1,4 @@
-"""How far past the surface the fingers must be sent, for their servos to press with the forces that carry the object."""
+"""How far past the surface to send the fingers, for their servos to press with the forces that carry the object."""
 
 import numpy as np
 from scipy.optimize import nnls
@@ -62,7 +62,7 @@ class _Load:
         hinge = (np.cross(centres[:, 1] - self._hinge, weights[:, 1]) * self._axis).sum(-1)
         hinge += item.hinge_damping * rate + item.hinge_friction * np.tanh(rate / _SWINGING_RAD_S)
         still, lifted = np.abs(rate) < _SWINGING_RAD_S, airborne(states)
-        self._stops = [1, -1] * ((np.abs(states[:, 7:] - item.hinge_limits) < _AT_STOP_RAD) & still[:, None])
+        self._stops = np.array([1, -1]) * ((np.abs(states[:, 7:] - item.hinge_limits) < _AT_STOP_RAD) & still[:, None])
         hinge[still & item.stays_open(states) & ~self._stops.any(1)] = 0.0
         self._needs = join(weights.sum(1) * lifted, 0 * self._centre, hinge[:, None] / self._lever)
         soon, swinging = ((blur(values, 4) / 0.3).clip(max=1) for values in (lifted[:, 0], ~still))

@@ -1,4 +1,4 @@
-"""Tries stretches of candidate plans in a troupe of randomised worlds, which goes through the motion with the search."""
+"""Tries stretches of candidate plans in a troupe of randomised worlds, which goes along with the search."""
 
 from dataclasses import dataclass
 

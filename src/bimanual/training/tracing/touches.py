@@ -88,7 +88,7 @@ def touches_of(task: Task) -> Touches:
             norm(away) + 1e-9
         )
         palms[:first, side] = palms[first, side]
-    return Touches(states, tips, np.where(parts[..., None], outward[1], outward[0]), firmness, parts, palms)
+    return Touches(states, tips, np.choose(parts[..., None], outward), firmness, parts, palms)
 
 
 def _nearest(part: Part, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
