@@ -1,7 +1,6 @@
 """Beyond the built-in tasks: new ones, goals that a policy never saw, other time gaps, and captured human motion."""
 
 import os
-import re
 import time
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 from benchmarks import SEED, Figures
 from benchmarks.trials import scored
 from bimanual.cell.config import load_cell
-from bimanual.policies.bundle import MANIFEST, load_bundle
+from bimanual.policies.bundle import load_bundle
 from bimanual.policies.observation import EVEN, WINDOW
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import run_trials, student
@@ -21,7 +20,7 @@ from tests.rig.harness import bimanual, bimanual_json
 
 TASKS = Path(__file__).with_name("tasks")
 CLIPS = ("box", "laptop", "microwave", "mixer", "ketchup", "notebook")
-_FIRST_FRAME, _LAST_FRAME, _FRAME_HZ, _PATIENCE_S = 30, 280, 30, 7200
+_PATIENCE_S = 7200
 _GAPS = {"skip 2": 3.0, "skip 1": 2.0, "origin": 1.0, "inter 1": 1 / 2, "inter 2": 1 / 3, "random sample": None}
 
 
@@ -81,28 +80,11 @@ def arctic(folder: Path) -> Figures:
     """The environment variable ARCTIC names your own download: the folder that holds raw_seqs and meta."""
     if not (root := os.environ.get("ARCTIC")):
         return {"not measured": "set ARCTIC to the folder of your own download"}
-    clips = {name: clip(Path(root), name, folder / name) for name in CLIPS}
+    clips = {name: clip(Path(root), name, folder) for name in CLIPS}
     return clips | {"mean": np.mean([figures["completion_rate"] for figures in clips.values()])}
 
 
 def clip(root: Path, name: str, folder: Path) -> Figures:
-    """Where search gives up, the clip is cut at that second and trained again. What was cut off counts as failed."""
-
-    def imported(last: int) -> Path:
-        frames = "--start", _FIRST_FRAME, "--end", last
-        bimanual_json("task", "import-arctic", root, f"s01/{name}_use_01", *frames, "--out", folder / f"{last}.yaml")
-        return folder / f"{last}.yaml"
-
-    last, runs, out = _LAST_FRAME, [], folder / "bundle"
-    whole = task = imported(last)
-    idle = metric.idle_completion(load_task(whole), _FRAME_HZ)
-    while True:
-        runs.append(trained(out, task, "--settings", TASKS / "brief.yaml") | {"last frame": last})
-        if (out / MANIFEST).exists():
-            share = (last - _FIRST_FRAME) / (_LAST_FRAME - _FIRST_FRAME)
-            return {"completion_rate": share * scored(out)["completion_rate"], "idle": idle, "runs": runs}
-        second = float(re.findall(r"(\d+(?:\.\d+)?) s\b", runs[-1]["refusal"][-1])[0])
-        last = min(last - _FRAME_HZ // 3, _FIRST_FRAME + int(second * _FRAME_HZ))
-        if last - _FIRST_FRAME < _FRAME_HZ:
-            return {"completion_rate": idle, "idle": idle, "runs": runs}
-        task = imported(last)
+    task, out = folder / f"{name}.yaml", folder / name
+    bimanual_json("task", "import-arctic", root, f"s01/{name}_use_01", "--start", 30, "--end", 280, "--out", task)
+    return trained(out, task, "--settings", TASKS / "brief.yaml") | scored(out)
