@@ -1,7 +1,6 @@
 """The processes of one training run: those that `torchrun` started, or else one for each of a few cores."""
 
 import multiprocessing
-import multiprocessing.connection
 import os
 import signal
 import tempfile
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 import numpy as np
@@ -114,14 +114,20 @@ def _helpers(simulator: Simulator, work: Work) -> Iterator[str]:
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         meeting = f"file://{folder}/team"
-        ranks = range(1, simulator.sharers)
-        helpers = [spawn.Process(target=_help, args=(replace(simulator, index=r), meeting, work)) for r in ranks]
+        shares, (roll, answer) = [replace(simulator, index=k) for k in range(1, simulator.sharers)], spawn.Pipe(False)
+        helpers = [spawn.Process(target=_help, args=(share, meeting, work, answer)) for share in shares]
+        sentinels = []
         for helper in helpers:
             helper.start()
+            sentinels.append(helper.sentinel)
         try:
+            for _ in helpers:  # the meeting would wait an hour for one that has died
+                if roll not in wait([roll, *sentinels]):
+                    raise FailureError("A helper process ended as it started. The same command resumes.")
+                roll.recv()
             yield meeting
         except RuntimeError:  # which is how a collective reports a lost peer
-            multiprocessing.connection.wait([helper.sentinel for helper in helpers], timeout=1.0)
+            wait(sentinels, timeout=1.0)
             if killed := [-helper.exitcode for helper in helpers if (helper.exitcode or 0) < 0]:  # type: ignore[operator]
                 raise FailureError(
                     f"A helper process was killed by signal {killed[0]}. The same command resumes."
@@ -133,12 +139,13 @@ def _helpers(simulator: Simulator, work: Work) -> Iterator[str]:
                 helper.join()
 
 
-def _help(simulator: Simulator, meeting: str, work: Work) -> None:
+def _help(simulator: Simulator, meeting: str, work: Work, answer: Connection) -> None:
     """The leader reports for everyone, and a helper ends with it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     leader = multiprocessing.parent_process()
     assert leader
     threading.Thread(target=lambda: (leader.join(), os._exit(1)), daemon=True).start()  # type: ignore[func-returns-value]
+    answer.send(None)
     try:
         with (
             suppress(InputError, FailureError),
