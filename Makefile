@@ -22,8 +22,10 @@ setup: .venv/.all
 demo: .venv/.run
 	$(BIN)/bimanual evaluate --trials 20
 
+# A graph needs both cores to itself, so its tests run one at a time.
 test: .venv/.all .venv/.python3.8 .venv/.encoder
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -p xdist -n 2 --dist loadfile --ignore tests/graph
+	$(BIN)/python -m pytest tests/graph
 
 lint: .venv/.all
 	$(BIN)/ruff check .

@@ -14,11 +14,10 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from bimanual.nodes import network
-from tests.rig import PATIENT, ROOT, write_cell
+from tests.rig import PATIENT, ROOT, TWO_CAMERAS, write_cell
 from tests.rig.harness import Command, alive, wait_for
 
 SOURCE = ROOT / "src/bimanual"
-TWO_CAMERAS = {name: {"position": [0.55, y, 0.5], "look_at": [0, 0, 0.1]} for name, y in (("a", -0.5), ("b", 0.5))}
 
 
 def files_in(package):

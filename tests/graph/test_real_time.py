@@ -5,18 +5,16 @@ import signal
 import time
 
 import numpy as np
-import pytest
 
 from bimanual.cell.urdf import JOINT_NAMES
 from bimanual.evaluation.replay import replay
 from bimanual.evaluation.store import RunFolder
-from tests.rig import PATIENT, write_cell
+from tests.rig import PATIENT, THREE_CAMERAS, TWO_CAMERAS, write_cell
 from tests.rig.harness import Rig, limit_shares, wait_for
 
 
-@pytest.fixture
-def real_cell(tmp_path):
-    return write_cell(tmp_path / "cell.yaml", simulated=False, speed=1.0, safety=PATIENT)
+def real_cell(folder, cameras):
+    return write_cell(folder / "cell.yaml", simulated=False, speed=1.0, safety=PATIENT, cameras=cameras)
 
 
 def start_trial(rig, evaluate):
@@ -31,8 +29,9 @@ def start_trial(rig, evaluate):
     wait_for(pressed, "arming")
 
 
-def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path, real_cell):
-    with Rig(tmp_path, real_cell, faults={"shuffled": True, "nan_velocity": True, "best_effort": True}) as rig:
+def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path):
+    quirks = {"shuffled": True, "nan_velocity": True, "best_effort": True}
+    with Rig(tmp_path, real_cell(tmp_path, TWO_CAMERAS), faults=quirks) as rig:
         assert rig.run("arm", input="\n").returncode == 1 and rig.status["state"] == "idle"
         with rig.command("evaluate", "--trials", 1, "--out", tmp_path / "run") as evaluate:
             assert "emergency stop" in evaluate.expect("Type yes")
@@ -61,16 +60,16 @@ def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path, real_cell):
     assert differences.steps and not any(differences.model_dump(exclude={"steps"}).values())
 
 
-def test_doctor_rviz_and_a_dry_run(tmp_path, real_cell):
-    with Rig(tmp_path, real_cell, dry_run=True) as rig:
-        rig.inject(silent_cameras=["back_left"], paused=True)
+def test_doctor_rviz_and_a_dry_run(tmp_path):
+    with Rig(tmp_path, real_cell(tmp_path, THREE_CAMERAS), dry_run=True) as rig:
+        rig.inject(silent_cameras=["back_right"], paused=True)
         findings = json.loads(rig.run("doctor", "--json").stdout)["findings"]
         failed = {each["check"]: each for each in findings if not each["ok"] and "Hz" not in each["detail"]}
-        assert {"/back_left/depth/image_raw", "right arm's safety state"} <= set(failed)
+        assert {"/back_right/depth/image_raw", "right arm's safety state"} <= set(failed)
         assert not [topic for topic in failed if "command" in topic]
         assert not {"left arm's safety state", "camera front_left"} & set(failed)
         assert "paused" in rig.run("arm", input="yes\n").stderr
-        rig.inject(silent_cameras=["back_left"], slider=50)
+        rig.inject(silent_cameras=["back_right"], slider=50)
         rig.order("rviz")
         with rig.command("evaluate", "--trials", 1, "--out", tmp_path / "run") as evaluate:
             evaluate.expect("Type yes")
@@ -83,15 +82,15 @@ def test_doctor_rviz_and_a_dry_run(tmp_path, real_cell):
             assert evaluate.wait() == 0
         assert {"goal_path", "goal", "fused", "wrist_targets"} < set(markers)
         assert markers["state"][0].startswith("running (dry run)")
-        assert markers["estimate_back_left"][1:] == [0.5, 0.5, 0.5] != markers["estimate_front_left"][1:]
+        assert markers["estimate_back_right"][1:] == [0.5, 0.5, 0.5] != markers["estimate_front_left"][1:]
         assert tuple(rig.heard("joints")) == JOINT_NAMES
-        assert rig.heard("diagnostics")["bimanual: camera back_left"] == "stale"
+        assert rig.heard("diagnostics")["bimanual: camera back_right"] == "stale"
     assert [len(commands) for commands in rig.commands()] == [0, 0]
     assert RunFolder(tmp_path / "run").report.dry_run
 
 
 def test_a_frozen_policy_stops_the_robots_and_nothing_resumes(tmp_path):
-    with Rig(tmp_path, write_cell(tmp_path / "cell.yaml", safety=PATIENT)) as rig:
+    with Rig(tmp_path, write_cell(tmp_path / "cell.yaml", safety=PATIENT, cameras=TWO_CAMERAS)) as rig:
         with rig.command("evaluate", "--trials", 2, "--out", tmp_path / "run") as evaluate:
             rig.await_goal_time(1.5)
             rig.nodes["policy"].send_signal(signal.SIGSTOP)

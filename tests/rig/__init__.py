@@ -25,6 +25,9 @@ PATIENT = {
     "tracking_error_rad": 0.3,
 }
 """Thresholds for tests in real time, which must not depend on how busy the machine is."""
+THREE_CAMERAS = dict(list(YAML(typ="safe").load(SIMULATED_CELL)["cameras"].items())[:3])
+TWO_CAMERAS = dict(list(THREE_CAMERAS.items())[:2])
+"""Each camera is two processes, and a fifth of a core."""
 _CLONE_NEWNET, _SIOCSIFFLAGS, _UP_LOOPBACK_RUNNING_MULTICAST = 0x40000000, 0x8914, 0x1049
 
 
