@@ -21,11 +21,11 @@ from bimanual.nodes import hotline
 from bimanual.nodes.convert import seconds, to_target
 from bimanual.nodes.graph import Options
 from bimanual.nodes.port import Port
+from bimanual.nodes.priority import HIGHEST
 from bimanual.nodes.robots import Output, joint_input, pendant_input
 from bimanual.perception.fusion import Fused
 from bimanual.policies.bundle import Bundle
 
-_PRIORITY = 80
 _RIVALS_EVERY = 8
 """Samples between looks at one topic's publishers. All seven take 0.1 s."""
 
@@ -38,7 +38,7 @@ class Node:
             raise InputError("a graph is already running for this cell. End it first.")
         # For a cell on a LAN. With shared memory, a killed peer can block publish() for seconds.
         os.environ["FASTDDS_BUILTIN_TRANSPORTS"] = "UDPv4"
-        self.port = port = Port("command", cell, options.domain, options.lockstep, _PRIORITY)
+        self.port = port = Port("command", cell, options.domain, options.lockstep, HIGHEST)
         topics, watchdog = port.topics, self._commander.watchdog
         self._send_status = port.sender("status")
         self._outputs = [] if options.dry_run else [Output(port, side) for side in range(2)]

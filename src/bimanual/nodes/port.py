@@ -10,7 +10,6 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import rclpy
@@ -27,6 +26,7 @@ from bimanual.nodes import network, tracing
 from bimanual.nodes.convert import seconds
 from bimanual.nodes.foreign import Foreign, qos
 from bimanual.nodes.graph import ENDING_SIGNALS
+from bimanual.nodes.priority import take_priority
 
 Value = TypeVar("Value", bound=BaseModel)
 _DEPTH, _MAILBOX_DEPTH = 50, 6
@@ -38,16 +38,12 @@ _BRIDGE_NODE = "ros_bridge"
 
 class Port:
     def __init__(self, name: str, cell: Cell, domain: int | None, lockstep: bool = False, priority: int = 0) -> None:
-        """A `priority` above 0 asks for real-time scheduling, which the middleware's threads then inherit."""
+        """The middleware's threads inherit the `priority`."""
         self.cell, self.topics, self.lockstep = cell, Topics(cell), lockstep
         self.interrupted = False
-        self.realtime = False
         for number in ENDING_SIGNALS:
             signal.signal(number, self._interrupt)
-        if priority and not lockstep:
-            with suppress(PermissionError):
-                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(priority))
-                self.realtime = True
+        self.realtime = not lockstep and take_priority(priority, cell.simulated)
         for variable, value in network.environment(cell, domain).items():
             os.environ[variable] = value
             if not value:
