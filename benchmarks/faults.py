@@ -109,7 +109,7 @@ def every_fault(folder: Path) -> Figures:
 def _trial(folder: Path, cell: Path, name: str) -> Figures:
     with Rig(folder, cell, faults=TOLERATED.get(name)) as rig:
         with rig.command("evaluate", "--resume", "--trials", 2, "--out", folder / "run") as evaluate:
-            rig.await_goal_time(_AT_S)
+            rig.await_goal_time(_AT_S, evaluate)
             began = time.time()
             if name in FAULTS:
                 FAULTS[name](rig, evaluate)

@@ -37,7 +37,7 @@ def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path):
             assert "emergency stop" in evaluate.expect("Type yes")
             evaluate.type("yes")
             start_trial(rig, evaluate)
-            rig.await_goal_time(2.0)
+            rig.await_goal_time(2.0, evaluate)
             rig.order("rival")
             assert "second publisher" in evaluate.expect("trial 1 of 1")
             rig.order("no rival")
@@ -75,7 +75,7 @@ def test_doctor_rviz_and_a_dry_run(tmp_path):
             evaluate.expect("Type yes")
             evaluate.type("yes")
             start_trial(rig, evaluate)
-            rig.await_goal_time(0.5)
+            rig.await_goal_time(0.5, evaluate)
             markers = rig.heard("markers")
             assert rig.heard("directive")["speed"] == 0.5
             assert "position out of tolerance" in evaluate.expect("trial 1 of 1")
@@ -92,7 +92,7 @@ def test_doctor_rviz_and_a_dry_run(tmp_path):
 def test_a_frozen_policy_stops_the_robots_and_nothing_resumes(tmp_path):
     with Rig(tmp_path, write_cell(tmp_path / "cell.yaml", safety=PATIENT, cameras=TWO_CAMERAS)) as rig:
         with rig.command("evaluate", "--trials", 2, "--out", tmp_path / "run") as evaluate:
-            rig.await_goal_time(1.5)
+            rig.await_goal_time(1.5, evaluate)
             rig.nodes["policy"].send_signal(signal.SIGSTOP)
             assert evaluate.wait() == 1
         rig.nodes["policy"].resume()

@@ -161,11 +161,12 @@ class Rig:
         self.order(f"call {service}")
         return wait_for(lambda: self.history("answer")[count:], f"an answer to {service}")[0]
 
-    def await_goal_time(self, seconds):
-        wait_for(
-            lambda: (seen := self.heard("directive")) and seen["phase"] == "run" and seen["time"] >= seconds,
-            "the trial",
-        )
+    def await_goal_time(self, seconds, evaluate):
+        def reached():
+            assert evaluate.process.poll() is None, f"the run ended early:\n{''.join(evaluate.lines)}"
+            return (seen := self.heard("directive")) and seen["phase"] == "run" and seen["time"] >= seconds
+
+        wait_for(reached, "the trial")
 
     def command(self, *arguments):
         return Command(*arguments, "--cell", self.cell_file, env=self.env)
