@@ -66,6 +66,6 @@ def test_the_workspace_builds_and_runs_the_main_job_from_the_wheel(site, tmp_pat
         nodes = psutil.Process(running.process.pid).children()
         running.process.send_signal(signal.SIGINT)
         assert running.wait() == 0
-    assert report["clock"] == "real time" and report["completion_rate"] > report["idle_completion_rate"]
+    assert report["clock"] == "real time" and report["completion_rate"] > 0.9
     assert len(list(tmp_path.glob("runs/*/report.html"))) == 1
     assert len(nodes) == 9 and not alive(nodes)

@@ -29,7 +29,7 @@ _COACD = {
     "mcts_max_depth": 2,
 }
 _RECIPE = repr(
-    (1, SURFACE_FACES, HULL_VERTICES, MAX_GIVEN_HULLS, _FLAT_M, _CONCAVITY_M, _CONCAVITY_SHARE, _COACD)
+    (2, SURFACE_FACES, HULL_VERTICES, MAX_GIVEN_HULLS, _FLAT_M, _CONCAVITY_M, _CONCAVITY_SHARE, _COACD)
 ).encode()
 """Part of the cache's key. Raise its first number when the method changes."""
 

@@ -116,10 +116,9 @@ def _helpers(simulator: Simulator, work: Work) -> Iterator[str]:
         meeting = f"file://{folder}/team"
         shares, (roll, answer) = [replace(simulator, index=k) for k in range(1, simulator.sharers)], spawn.Pipe(False)
         helpers = [spawn.Process(target=_help, args=(share, meeting, work, answer)) for share in shares]
-        sentinels = []
         for helper in helpers:
             helper.start()
-            sentinels.append(helper.sentinel)
+        sentinels = [helper.sentinel for helper in helpers]
         try:
             for _ in helpers:  # the meeting would wait an hour for one that has died
                 if roll not in wait([roll, *sentinels]):
