@@ -8,7 +8,7 @@ import numpy as np
 from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.cell.config import Cell
-from bimanual.cell.robots import MOTORS_TO_JOINTS
+from bimanual.cell.robots import joint_angles
 from bimanual.perception.camera import Intrinsics
 from bimanual.policies.bundle import SHIPPED, load_bundle
 from bimanual.sim_bridge.depth import DepthCamera

@@ -8,7 +8,7 @@ from mujoco.batch import Batch
 
 from bimanual import geometry
 from bimanual.cell.config import Cell
-from bimanual.cell.robots import HAND_MOTORS, JOINTS, MOTORS_TO_JOINTS, SIDES
+from bimanual.cell.robots import HAND_MOTORS, JOINTS, SIDES, joint_angles
 from bimanual.policies.pilot import Pilot
 from bimanual.sim_bridge.scene import PARTS, build_scene
 from tests.rig import REFERENCE_DATA
@@ -26,7 +26,7 @@ def rates(cell: Cell, pilot: Pilot, worlds: int) -> dict[str, int]:
     figures = {}
     for name, path in (("same_motion", motors), ("at_rest", motors[[0] * 500])):
         batch, controls = Batch(model, worlds), np.zeros((worlds, len(path), model.nu))
-        batch.qpos[:, joints], controls[..., servos] = path[0] @ MOTORS_TO_JOINTS, path
+        batch.qpos[:, joints], controls[..., servos] = joint_angles(path[0]), path
         began = time.perf_counter()
         batch.rollout(len(path), controls, record=())
         figures[name] = round(worlds * len(path) * _TIMESTEP * plan.rate_hz / (time.perf_counter() - began))

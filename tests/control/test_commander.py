@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bimanual import geometry
-from bimanual.cell.robots import JOINTS_TO_MOTORS, MOTORS_TO_JOINTS
+from bimanual.cell.robots import JOINTS_TO_MOTORS, joint_angles
 from bimanual.control.commander import Commander
 from bimanual.control.drivers import JointReader, hand_joint_targets
 from bimanual.control.messages import Directive, Stop
@@ -40,7 +40,7 @@ class Bench:
             for side, motors in enumerate(self.commander.sample(self.now, STEP)):
                 if motors is not None:
                     self.sent[side].append(motors)
-                    self.joints[side] = motors @ MOTORS_TO_JOINTS if self.follows else self.joints[side]
+                    self.joints[side] = joint_angles(motors) if self.follows else self.joints[side]
 
     def _sense(self):
         joints, stamp = self.watchdog.joints, self.now + self.stamp_offset
@@ -136,7 +136,7 @@ def test_a_fault_brakes_both_arms_keeps_the_grip_and_stays(bench, name):
         True,
         "",
     )
-    bench.joints = sent[-1] @ MOTORS_TO_JOINTS
+    bench.joints = joint_angles(sent[-1])
     bench.run(0.3)
     with pytest.raises(RefusedError, match="bimanual clear"):
         bench.commander.arm(bench.now)

@@ -5,7 +5,7 @@ import pytest
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Box
 from bimanual.cell.model import joint_columns, robot_spec
-from bimanual.cell.robots import MOTOR_LIMITS, MOTORS_TO_JOINTS
+from bimanual.cell.robots import MOTOR_LIMITS, joint_angles
 from bimanual.control.stream import RATE_HZ, Stream
 from bimanual.policies.motion import Limits, MotionFilter
 
@@ -92,7 +92,7 @@ def test_fingertips_may_touch_the_support_but_nothing_else_may(cell):
         """With a small cube `gap` beyond the middle finger's tip."""
         model = robot_spec(cell).compile()
         data = mujoco.MjData(model)
-        data.qpos[joint_columns(model)] = home(cell) @ MOTORS_TO_JOINTS
+        data.qpos[joint_columns(model)] = joint_angles(home(cell))
         mujoco.mj_kinematics(model, data)
         tip = data.body("right_hand_mfdistal")
         cube = Box(position=tip.xpos + tip.xmat.reshape(3, 3) @ [0, 0, 0.032 + gap], size=(0.002, 0.002, 0.002))

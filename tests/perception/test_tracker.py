@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bimanual import geometry
-from bimanual.cell.robots import MOTORS_TO_JOINTS
+from bimanual.cell.robots import joint_angles
 from bimanual.perception import alignment, uncertainty
 from bimanual.perception.camera import FEMTO_BOLT
 from bimanual.perception.fusion import MIN_CONFIDENCE, Fusion
@@ -30,7 +30,7 @@ def at_home(cell):
 
 
 def planned_joints(pilot):
-    return np.concatenate([pilot.arms.reach(pilot.plan.wrists), pilot.plan.hands], axis=-1) @ MOTORS_TO_JOINTS
+    return joint_angles(np.concatenate([pilot.arms.reach(pilot.plan.wrists), pilot.plan.hands], axis=-1))
 
 
 def moved(item, position=(0, 0, 0), yaw=0.0, hinge=0.0):

@@ -5,12 +5,15 @@ import numpy as np
 
 from bimanual.cell.config import Cell
 from bimanual.cell.model import joint_columns, robot_spec
-from bimanual.cell.robots import MOTORS_TO_JOINTS, SIDES
+from bimanual.cell.robots import COUPLED_FINGERS, SIDES, joint_angles
 
 _REACH_M = np.array([1.8, 1.8, 1.2, 0.65, 0.6, 0.2] + [0.25, 0.22] + [0.03] * 18)
 """How far any point moves for a radian of each motor. Fingers are branches, so each counts for a share."""
 _OTHER, _SUPPORT, _HANDS, _FINGERTIPS = 1, 2, (4, 8), (16, 32)
 _ALL = 63
+_SPLIT_SWAY_M = 0.012
+"""How far the last two links of a coupled finger can be from where the middle split of J0 puts them."""
+_SWAYING = tuple(finger.lower() + link for finger in COUPLED_FINGERS for link in ("middle", "distal"))
 
 
 def _kind_and_foes(shape: str) -> tuple[int, int]:
@@ -33,6 +36,9 @@ class CollisionModel:
 
     A hand may touch itself, and its fingertips the support: nothing flat could be picked up otherwise. The next link
     keeps its distance, so a fingertip can be sent no deeper than its own length, to which its weak motors yield.
+
+    One motor drives the last two joints of a finger, and contact decides how they share its angle. So a finger must be
+    clear at both ends of that range, and in its middle.
     """
 
     def __init__(self, cell: Cell, margin: float | None = None) -> None:
@@ -41,6 +47,7 @@ class CollisionModel:
         for geom in spec.geoms:
             geom.contype, geom.conaffinity = _kind_and_foes(geom.name)
             geom.margin = self.margin / 2  # MuJoCo adds the margins of a pair
+            geom.margin += _SPLIT_SWAY_M * any(link in geom.name for link in _SWAYING)
         exclude_spaced_links(spec)
         self._model = spec.compile()
         self._data = mujoco.MjData(self._model)
@@ -48,13 +55,22 @@ class CollisionModel:
 
     def nearest(self, motors: np.ndarray) -> tuple[float, str]:
         """The smallest gap at (2, 26) motor positions and who it is between, or the margin and no names."""
-        self._data.qpos[self._columns] = motors @ MOTORS_TO_JOINTS
+        gap, pair = self._closest(joint_angles(motors, 0.5))
+        if pair:  # only then can another split come within the margin
+            gap, pair = min((gap, pair), *(self._closest(joint_angles(motors, end)) for end in (0.0, 1.0)))
+        if gap >= self.margin:
+            return self.margin, ""
+        return gap, " and ".join(self._model.geom(geom).name.split(".")[0] for geom in pair)
+
+    def _closest(self, joints: np.ndarray) -> tuple[float, list[int]]:
+        self._data.qpos[self._columns] = joints
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_collision(self._model, self._data)
         if not self._data.ncon:
-            return self.margin, ""
-        contact = self._data.contact[int(np.argmin(self._data.contact.dist))]
-        return contact.dist, " and ".join(self._model.geom(geom).name.split(".")[0] for geom in contact.geom)
+            return np.inf, []
+        found = self._data.contact
+        nearest = found.dist.argmin()
+        return float(found.dist[nearest]), found.geom[nearest].tolist()
 
     def first_hit(self, path: np.ndarray) -> str:
         """Who comes within the margin along straight moves through `path`, or nothing.

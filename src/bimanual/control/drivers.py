@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bimanual.cell.config import Cell
-from bimanual.cell.robots import ARM_JOINTS, HAND_JOINTS, MOTORS_TO_JOINTS, SIDES
+from bimanual.cell.robots import ARM_JOINTS, HAND_JOINTS, SIDES, joint_angles
 from bimanual.control.messages import Stop
 from bimanual.perception.fusion import CLOCK_SLACK_S
 
@@ -38,7 +38,7 @@ def hand_joint_names(cell: Cell, side: int) -> list[str]:
 
 def hand_joint_targets(motors: np.ndarray) -> np.ndarray:
     """The 24 joint positions that the hand's controllers take, from a side's 26 motor positions."""
-    return (motors @ MOTORS_TO_JOINTS)[..., 6:]
+    return joint_angles(motors)[..., 6:]
 
 
 class JointReader:

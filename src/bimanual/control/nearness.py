@@ -5,7 +5,7 @@ import numpy as np
 
 from bimanual.cell.config import Cell
 from bimanual.cell.model import joint_columns, robot_spec
-from bimanual.cell.robots import MOTORS_TO_JOINTS
+from bimanual.cell.robots import joint_angles
 from bimanual.tasks.geoms import add_parts
 from bimanual.tasks.objects import HingedObject
 
@@ -27,7 +27,7 @@ class Nearness:
         """To the object's two parts at these poses: negative inside them, and the margin at most."""
         data = self._data
         data.qpos[self._columns], data.mocap_pos, data.mocap_quat = (
-            motors @ MOTORS_TO_JOINTS,
+            joint_angles(motors),
             parts[:, :3],
             parts[:, 3:],
         )

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from bimanual.arrays import Array, clip, join, like, namespace
 from bimanual.cell.kinematics import regularity
-from bimanual.cell.robots import MOTOR_LIMITS, MOTOR_SPEEDS
+from bimanual.cell.robots import ARM_ACCELERATIONS, MOTOR_LIMITS, MOTOR_SPEEDS
 from bimanual.files import Settings
 
 LAG_PERIODS = 2
@@ -30,6 +30,7 @@ class Limits(Settings):
     speed_share: float = Field(default=0.75, gt=0, le=1)
     """Of each motor's rated speed."""
     arm_acceleration: float = Field(default=10.0, gt=0, le=15)
+    """No joint gets more than its own in `ARM_ACCELERATIONS`, whatever a bundle asks for."""
     arm_jerk: float = Field(default=1200.0, gt=0, le=2000)
     hand_acceleration: float = Field(default=30.0, gt=0, le=60)
     hand_jerk: float = Field(default=3600.0, gt=0, le=8000)
@@ -40,7 +41,7 @@ class Limits(Settings):
 
     @property
     def acceleration(self) -> np.ndarray:
-        return np.repeat([self.arm_acceleration, self.hand_acceleration], [6, 20])
+        return np.append(ARM_ACCELERATIONS.clip(max=self.arm_acceleration), np.full(20, self.hand_acceleration))
 
     @property
     def jerk(self) -> np.ndarray:

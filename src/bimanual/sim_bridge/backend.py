@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import mujoco
 import numpy as np
 
-from bimanual.arrays import Array, flatten, join, like, unflatten
+from bimanual.arrays import Array, flatten, join, unflatten
 from bimanual.cell.model import joint_columns
-from bimanual.cell.robots import MOTORS_TO_JOINTS
+from bimanual.cell.robots import joint_angles
 from bimanual.sim_bridge.device import Device, Rows
 from bimanual.sim_bridge.scene import FRAME_VALUES
 from bimanual.sim_bridge.variation import Variation, VariedModel
@@ -52,7 +52,7 @@ class Backend(ABC):
         """Raise if any step so far was simulated wrongly. It may wait for the device, so call it between rollouts."""
 
     def _positions(self, motors: Array, states: Array) -> Array:
-        return join(flatten(motors @ like(MOTORS_TO_JOINTS, motors), 2), states)[:, self._qpos_order]
+        return join(flatten(joint_angles(motors), 2), states)[:, self._qpos_order]
 
     @property
     def joints(self) -> Array:

@@ -70,11 +70,10 @@ class _Bench:
         for share in geometry.smoothstep(np.arange(18) / 8):
             self._hold(self._resting + share * (targets - self._resting))
         joints, frames = self._read(self.physics.joints), self._read(self.physics.frames)
-        missed, coupled = joints @ robots.JOINTS_TO_MOTORS - targets, robots.JOINTS_TO_MOTORS.sum(0) > 1
+        missed = joints @ robots.JOINTS_TO_MOTORS - targets
         yield "arms against their targets", missed[..., :6], 0.005, "rad"
         yield "hands against their targets", missed[..., 6:], 0.03, "rad"
-        pairs = np.argwhere(robots.JOINTS_TO_MOTORS.T[coupled])[:, 1].reshape(-1, 2)
-        yield "J1 against J2", np.diff(joints[..., pairs]), 0.01, "rad"
+        yield "J1 while J2 is still closing", joints[..., robots.COUPLED_JOINTS[:, 0]], 0.03, "rad"
         expected = self._described(joints, self._read(self.physics.states))
         yield "link positions", frames[..., :3] - expected[..., :3], 0.001, "m"
         yield "link orientations", geometry.turn(frames[..., 3:7], expected[..., 3:]), 0.005, "rad"

@@ -11,14 +11,14 @@ from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.cell import urdf
 from bimanual.cell.config import Cell
-from bimanual.cell.robots import SIDES
-from bimanual.sim_bridge.scene import PARTS, frame_sites
+from bimanual.cell.model import joint_columns
+from bimanual.cell.robots import COUPLED_JOINTS, SIDES
+from bimanual.sim_bridge.scene import J1_PRELOAD_NM, PARTS, frame_sites, servo_joints
 from bimanual.sim_bridge.variation import GRAVITY
 from bimanual.tasks.objects import HingedObject
 
 DRIVE = [(name, "f4") for name in ("stiffness", "damping", "effort", "armature", "lower", "upper")]
 """The fields of Isaac Gym's DOF properties that the trainer sets."""
-_COUPLING = 4.0
 _STICKING_SPEED = 0.01
 """In rad/s. PhysX has no constant joint friction, so the hinge's is a damper whose force is capped."""
 
@@ -40,8 +40,8 @@ def write_scene(folder: Path, cell: Cell, item: HingedObject, model: mujoco.MjMo
         "joints": [model.joint(joint).name for joint in hinges(model)],
         "bodies": [model.body(body).name for body in range(1, model.nbody)],
         "filters": filters,
-        "couples": np.column_stack([model.eq_obj1id, model.eq_obj2id]).tolist(),
-        "coupling": _COUPLING,
+        "couples": _couples(model).tolist(),
+        "preload": J1_PRELOAD_NM,
     }
 
 
@@ -54,18 +54,24 @@ def hinges(model: mujoco.MjModel) -> np.ndarray:
     return np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE)
 
 
+def _couples(model: mujoco.MjModel) -> np.ndarray:
+    """J1 and J2 of each coupled finger."""
+    return joint_columns(model)[:, COUPLED_JOINTS].reshape(-1, 2)
+
+
 def drives(model: mujoco.MjModel, fields: dict[str, np.ndarray]) -> np.ndarray:
     """For each world's varied `fields`, a drive on each joint that does what MuJoCo's servo and damper do."""
-    joints, driven = hinges(model), model.actuator_trnid[:, 0]
+    joints, driven = hinges(model), servo_joints(model)
     dofs, table = model.jnt_dofadr[joints], np.zeros((len(fields["jnt_range"]), len(joints)), DRIVE)
     table["lower"], table["upper"] = np.moveaxis(fields["jnt_range"][:, joints], -1, 0)
     table["armature"], table["damping"] = model.dof_armature[dofs], fields["dof_damping"][:, dofs]
-    table["stiffness"][:, driven] = fields["actuator_gainprm"][..., 0] * model.actuator_gear[:, 0]
-    table["damping"][:, driven] -= fields["actuator_biasprm"][..., 2]
+    table["stiffness"][:, driven] = fields["actuator_gainprm"][..., 0]
+    table["damping"][:, driven] += model.actuator_damping - fields["actuator_biasprm"][..., 2]
     table["effort"][:, driven] = model.actuator_forcerange[:, 1]
-    # The worker gives a coupled pair's motor half of this effort, and the coupling the rest.
-    for name, factor in (("stiffness", _COUPLING), ("effort", 2.0)):
-        table[name][:, model.eq_obj1id] = table[name][:, model.eq_obj2id] = factor * table[name][:, model.eq_obj2id]
+    # Each joint of a coupled pair takes up half of its motor's error and speed, and bears all of its torque.
+    distal, middle = _couples(model).T
+    for name, factor in (("stiffness", 2.0), ("damping", 2.0), ("effort", 1.0)):
+        table[name][:, distal] = table[name][:, middle] = factor * table[name][:, middle]
     table["effort"][:, -1] = model.dof_frictionloss[-1]
     table["damping"][:, -1] = model.dof_frictionloss[-1] / _STICKING_SPEED
     return table

@@ -9,7 +9,7 @@ from mujoco.batch import Batch, SimulationError
 
 from bimanual.sim_bridge.backend import Backend
 from bimanual.sim_bridge.device import Device, Rows
-from bimanual.sim_bridge.scene import FRAME_VALUES, PARTS, is_pose_sensor
+from bimanual.sim_bridge.scene import FRAME_VALUES, PARTS, is_pose_sensor, servo_joints
 from bimanual.sim_bridge.variation import Variation
 
 
@@ -31,7 +31,7 @@ class MujocoBackend(Backend):
         self._qacc = self._batch.bind("qacc_warmstart")
         self._push = self._batch.bind("xfrc_applied")[:, model.body(PARTS[0]).id]
         self._is_pose, self._biases = is_pose_sensor(model), self._batch.expand("actuator_biasprm")
-        self._driven, self._gear = model.actuator_trnid[:, 0], model.actuator_gear[:, 0]
+        self._driven = servo_joints(model)
         self._max_forces, self._timestep = model.actuator_forcerange[:, 1], model.opt.timestep
         self.memory, self.diverged = [self._batch.state, self._sensors], np.zeros(count, dtype=bool)
 
@@ -68,10 +68,15 @@ class MujocoBackend(Backend):
         force at the step's end, which for a stiff servo on the move is tens of newton metres less.
         """
         driven, biases, efforts = self._driven, self._biases, np.zeros_like(self._qvel)
-        rate = self._gear * (biases[..., 1] * self._qvel[:, driven] + biases[..., 2] * self._qacc[:, driven])
+        rate = biases[..., 1] * self._qvel[:, driven] + biases[..., 2] * self._qacc[:, driven]
         free = np.abs(self._forces) < self._max_forces
-        efforts[:, driven] = self._gear * (self._forces + free * self._timestep * rate)
+        efforts[:, driven] = self._forces + free * self._timestep * rate
         return efforts[:, self._joints]
+
+    @property
+    def drives(self) -> np.ndarray:
+        """Each motor's effort as a fraction of its limit, (worlds, 2, 26)."""
+        return (self._forces / self._max_forces).reshape(self.count, 2, -1)
 
     @property
     def hand_forces(self) -> np.ndarray:

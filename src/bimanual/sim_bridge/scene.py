@@ -23,7 +23,12 @@ HIDDEN_GROUP = 4
 
 # Rotor inertias. The arm's is chosen for stability and is not a measured value.
 _ARM_ARMATURE, _WRIST_ARMATURE, _FINGER_ARMATURE = 2.0, 0.005, 0.001
-_WRIST_DAMPING, _FINGER_DAMPING = 0.5, 0.05
+_HAND_DAMPING, _COUPLED_DAMPING = 0.1, 0.005
+"""Shadow's description gives the first. Between J1 and J2 it would keep J2 from closing first, as it is seen to."""
+J1_PRELOAD_NM = 0.08
+"""What holds J1 straight until a load on the fingertip overcomes it. Shadow publishes no figure, so worlds vary it."""
+J1_SPRING_REST_RAD = -10.0
+"""So far off that the spring's torque is nearly constant."""
 _SOLREF, _SOLIMP = (0.012, 1.0), (0.95, 0.99, 0.001, 0.5, 2.0)
 _OBJECT_COLOUR = (0.85, 0.6, 0.3, 1)
 _OBJ, _SENSOR = mujoco.mjtObj, mujoco.mjtSensor
@@ -56,6 +61,11 @@ def frame_sites(model: mujoco.MjModel) -> np.ndarray:
     return np.array([model.site(name).id for name in FRAMES])
 
 
+def servo_joints(model: mujoco.MjModel) -> np.ndarray:
+    """The joint that each servo drives first, and after which it is named."""
+    return np.array([model.joint(model.actuator(servo).name).id for servo in range(model.nu)])
+
+
 def is_pose_sensor(model: mujoco.MjModel) -> np.ndarray:
     """Which sensor values are positions and quaternions. All others are 0 after a reset."""
     return np.repeat(model.sensor_needstage == mujoco.mjtStage.mjSTAGE_POS, model.sensor_dim)
@@ -66,24 +76,38 @@ def _add_servos(spec: mujoco.MjSpec, side: str) -> None:
         name, on_arm, on_wrist = f"{side}_{link.joint}", link in robots.ARM, link.joint.startswith("WR")
         joint = spec.joint(name)
         joint.armature = _ARM_ARMATURE if on_arm else _WRIST_ARMATURE if on_wrist else _FINGER_ARMATURE
-        joint.damping[0] = 0.0 if on_arm else _WRIST_DAMPING if on_wrist else _FINGER_DAMPING
+        coupled = link.joint[:2] in robots.COUPLED_FINGERS and link.joint[-1] in "12"
+        joint.damping[0] = 0.0 if on_arm else _COUPLED_DAMPING if coupled else _HAND_DAMPING
         joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
-        joint.solref_limit = _SOLREF
-        coupled = link.joint[:2] in robots.COUPLED_FINGERS
-        if coupled and link.joint.endswith("J1"):
-            coupling = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=f"{name[:-1]}2")
-            coupling.data[:2], coupling.solref, coupling.solimp = (0, 1), _SOLREF, _SOLIMP
+        joint.solref_limit, joint.solimp_limit = _SOLREF, _SOLIMP
+        if link not in robots.SERVOS:
             continue
         servo = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         servo.set_to_position(kp=link.stiffness, kv=link.stiffness * robots.ARM_SERVO_LAG_S if on_arm else 0.0)
-        servo.gear[0] = 2 if coupled and link.joint.endswith("J2") else 1  # J0 = J1 + J2 = 2 J2
         servo.forcerange = (-link.effort, link.effort)
+        # A hand's servo sets its motor's voltage, so the torque falls with speed, to nothing at the rated speed.
+        servo.damping[0] = 0.0 if on_arm else link.effort / link.speed
+        if coupled:
+            servo.trntype, servo.target = mujoco.mjtTrn.mjTRN_TENDON, _couple(spec, name[:-2])
     # A UR holds its own weight and its payload. Nothing holds up the fingers but their servos.
     for link in robots.ARM[:-1]:
         spec.body(f"{side}_arm_{link.name}").gravcomp = 1.0
     flange_mass = robots.ARM[-1].mass + robots.FOREARM_MASS
     for name in ("arm_wrist_3", "hand_forearm"):
         spec.body(f"{side}_{name}").gravcomp = 1 + sum(link.mass for link in robots.HAND) / flange_mass
+
+
+def _couple(spec: mujoco.MjSpec, finger: str) -> str:
+    """Makes a finger's last two joints underactuated. Returns the name of the tendon that its motor pulls."""
+    driven = spec.add_tendon(name=f"{finger}J0")
+    loopback = spec.add_tendon(name=f"{finger}_loopback", limited=mujoco.mjtLimited.mjLIMITED_TRUE, range=(0, np.pi))
+    loopback.solref_limit, loopback.solimp_limit = _SOLREF, _SOLIMP
+    for joint, sign in (("J2", 1), ("J1", -1)):
+        driven.wrap_joint(finger + joint, 1)
+        loopback.wrap_joint(finger + joint, sign)
+    distal = spec.joint(f"{finger}J1")
+    distal.stiffness[0], distal.springref = J1_PRELOAD_NM / -J1_SPRING_REST_RAD, J1_SPRING_REST_RAD
+    return driven.name
 
 
 def _add_object(spec: mujoco.MjSpec, item: HingedObject) -> None:

@@ -9,9 +9,12 @@ import numpy as np
 from bimanual import geometry
 from bimanual.arrays import Array, join
 from bimanual.cell.model import joint_columns
-from bimanual.sim_bridge.scene import GRIP_FRICTION, PARTS, SUPPORT_FRICTION
+from bimanual.cell.robots import ARM_SERVO_LAG_S, COUPLED_JOINTS
+from bimanual.sim_bridge.scene import GRIP_FRICTION, PARTS, SUPPORT_FRICTION, servo_joints
 
 GRAVITY = np.array([0.0, 0.0, -9.81])
+MAX_ARM_LAG_S = 0.04
+"""A UR trails by its driver's look-ahead time and a few cycles. Users of the two drivers measure 34 and 35 ms."""
 
 
 class Variation(NamedTuple):
@@ -22,6 +25,8 @@ class Variation(NamedTuple):
     limits: Array
     stiffness: Array
     damping: Array
+    finger_spring: Array
+    """On what holds each coupled finger's J1 straight."""
     object_mass: Array
     object_friction: Array
     object_scale: Array
@@ -37,12 +42,16 @@ class Variation(NamedTuple):
             factors[..., :6] = factors[..., :1]
             return factors
 
+        stiffness, damping = gains(0.75, 1.5), gains(0.3, 3.0)
+        # A servo lags by its damping over its stiffness.
+        damping[..., :6] = stiffness[..., :6] * rng.uniform(1, MAX_ARM_LAG_S / ARM_SERVO_LAG_S, (count, 2, 1))
         return Variation(
             robot_mass=rng.uniform(0.5, 1.5, count),
             robot_friction=rng.uniform(0.7, 1.3, count),
             limits=rng.normal(0, 0.01, (count, 2, 30, 2)),
-            stiffness=gains(0.75, 1.5),
-            damping=gains(0.3, 3.0),
+            stiffness=stiffness,
+            damping=damping,
+            finger_spring=2.0 ** rng.uniform(-1, 1, (count, 2, len(COUPLED_JOINTS))),
             object_mass=rng.uniform(0.5, 1.5, count),
             object_friction=rng.uniform(0.5, 1.5, count),
             object_scale=rng.uniform(0.95, 1.05, count),
@@ -81,7 +90,8 @@ class VariedModel:
         self._parts = np.array([model.body(part).id for part in PARTS])
         self._geoms = np.flatnonzero(np.isin(model.geom_bodyid, self._parts))
         self._volumes = np.concatenate([model.body_bvhadr[p] + np.arange(model.body_bvhnum[p]) for p in self._parts])
-        self._joints = joint_columns(model).ravel()
+        self._joints, self._driven = joint_columns(model).ravel(), servo_joints(model)
+        self._sprung = joint_columns(model)[:, COUPLED_JOINTS[:, 0]].ravel()
         self.resizes = not (model.geom_type[self._geoms] == mujoco.mjtGeom.mjGEOM_MESH).any()
         """All worlds share one copy of a mesh, so an object that has meshes keeps its size."""
 
@@ -91,7 +101,7 @@ class VariedModel:
         model, parts, joints, count = self._model, self._parts, self._joints, len(v.gravity)
         robots, servos = np.arange(1, parts[0]), np.arange(model.nu)
         stiffness, damping = (gains.reshape(count, -1) for gains in (v.stiffness, v.damping))
-        kp, kv = (gains[:, model.actuator_trnid[:, 0]] for gains in (stiffness, damping))
+        kp, kv = (gains[:, self._driven] for gains in (stiffness, damping))
         fields: dict[str, np.ndarray] = {"opt.gravity": GRAVITY + v.gravity}
 
         def field(name: str) -> np.ndarray:
@@ -111,6 +121,7 @@ class VariedModel:
             ("body_ipos", parts, v.object_scale),
             *((name, rows, v.object_scale) for name, rows in sizes.items() if self.resizes),
             ("dof_damping", joints, damping),
+            ("jnt_stiffness", self._sprung, v.finger_spring.reshape(count, -1)),
             ("actuator_gainprm", servos, kp),
         ):
             field(name)[:, rows] *= factor.reshape(factor.shape + (1,) * (field(name).ndim - factor.ndim))

@@ -138,7 +138,7 @@ class HoldBuilder:
     def _fingertips(self, hands: np.ndarray) -> np.ndarray:
         """Where the right hand's four fingers end, then which way they point, in its wrist frame."""
         data, frames = self._data, []
-        for angles in hands.reshape(-1, hands.shape[-1]) @ robots.MOTORS_TO_JOINTS[6:, 6:]:
+        for angles in hands.reshape(-1, hands.shape[-1]) @ robots.EVEN_SPLIT[6:, 6:]:
             data.qpos[self._joints] = angles
             mujoco.mj_kinematics(self._model, data)
             frames.append(join(data.xpos[self._tips], data.xquat[self._tips]))

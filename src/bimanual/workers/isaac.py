@@ -36,10 +36,10 @@ class Batch:
         bodies: list[str],
         filters: dict[str, int],
         couples: list[list[int]],
-        coupling: float,
+        preload: float,
     ) -> None:
         self._shared, self._count = shared, len(shared["root"])
-        self._couples, self._coupling = np.array(couples), coupling
+        self._couples, self._preload = np.array(couples), preload
         self._gym = gym = gymapi.acquire_gym()
         self._sim = sim = _done(gym.create_sim(gpu, -1, gymapi.SIM_PHYSX, _parameters(timestep, gravity)), "start")
         assets = [self._load(folder, name, filters) for name in ("right.urdf", "left.urdf", "object.urdf")]
@@ -97,12 +97,13 @@ class Batch:
         shared["contacts"] = self._contacts[:, self._body_rows]
 
     def _coupled(self, targets: np.ndarray) -> np.ndarray:
-        """A URDF cannot tie J1 to J2. Their drives are `coupling` times too stiff and aim near the pair's mean angle,
-        which holds them together and leaves the motor its own stiffness and force limit."""
+        """A URDF has no tendons, so J1 and J2 have a drive each. They are aimed at `targets`, which are for free air,
+        until the motor's load overcomes the spring at J1. From then on they share the motor's angle evenly."""
         targets, pairs, drives = targets.copy(), self._couples, self._shared["drives"]
-        mean = self._shared["joints"][:, pairs, 0].mean(-1, keepdims=True)
-        reach = drives["effort"][:, pairs] / drives["stiffness"][:, pairs]
-        targets[:, pairs] = mean + np.clip((targets[:, pairs] - mean) / self._coupling, -reach / 2, reach / 2)
+        (angles, speeds), wanted = np.moveaxis(self._shared["joints"][:, pairs], -1, 0), targets[:, pairs]
+        torques = drives["stiffness"][:, pairs] * (wanted - angles) - drives["damping"][:, pairs] * speeds
+        loaded = torques.mean(-1, keepdims=True) > self._preload
+        targets[:, pairs] = np.where(loaded, wanted.mean(-1, keepdims=True), wanted)
         return targets
 
     def _place(self, worlds: np.ndarray) -> None:

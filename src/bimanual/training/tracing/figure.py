@@ -65,7 +65,7 @@ class Figure:
             for links in (robots.FINGERTIPS, ["palm"])
         )
         self._drives = np.zeros((model.nv, MOTORS))
-        self._drives[joint_columns(model).ravel()] = np.kron(np.eye(2), robots.MOTORS_TO_JOINTS.T)
+        self._drives[joint_columns(model).ravel()] = np.kron(np.eye(2), robots.EVEN_SPLIT.T)
         self._carriers = np.zeros((model.nbody, model.nv, 1))
         for body, (parent, first, count) in enumerate(
             zip(model.body_parentid, model.body_dofadr, model.body_dofnum, strict=True)
