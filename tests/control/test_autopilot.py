@@ -15,7 +15,7 @@ def step(cell, pilot, network=None, speed=1.0, age=0.0):
     joints = np.pad(pilot.arms.reach(pilot.plan.wrists[frame]), ((0, 0), (0, 24)))
     fused = Fused(stamp=5.0, pose=Sighting(stamp=5.0, state=pilot.plan.goal[frame].tolist()))
     directive = Directive(stamp=5.0 - age, phase="run", time=TIME, speed=speed)
-    network = network or (lambda observation: plain_action(pilot.plan.hands[0]))
+    network = network or (lambda observation: plain_action(pilot.control, pilot.plan.hands[0]))
     return Autopilot(cell, pilot, network).step(5.0, joints, fused, directive)
 
 

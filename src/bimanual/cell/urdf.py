@@ -60,9 +60,12 @@ def _add_side(robot: Element, name: str, side: Side) -> None:
     add_inertial(forearm, robots.FOREARM_MASS, robots.FOREARM_CENTRE, np.diag(robots.FOREARM_INERTIA))
     _shapes(forearm, robots.FOREARM_SHAPES, "hand")
     add_joint(robot, f"{name}_mount", f"{arm}wrist_3", f"{hand}forearm", side.hand.mount.pose)
-    for link in robots.HAND:
-        link = link if name == "right" else _mirrored(link)
+    for link in hand_links(name):
         _add_link(robot, name, "hand", link, geometry.pose_of(link.position, link.rpy))
+
+
+def hand_links(side: str) -> tuple[Link, ...]:
+    return robots.HAND if side == "right" else tuple(map(_mirrored, robots.HAND))
 
 
 def _mirrored(link: Link) -> Link:

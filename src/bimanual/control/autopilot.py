@@ -71,7 +71,8 @@ class Autopilot:
             pilot, start = self._pilot, directive.start_pose
             time, seen_time = (np.array(directive.time_at(stamp)) for stamp in (now, fused.pose.stamp))
             chosen = self._network(pilot.observe(start, time, joints, np.array(fused.pose.state), seen_time))
-            before = action.plain_action(pilot.plan.hands[0]) if self._smoothed is None else self._smoothed
+            waiting = action.plain_action(pilot.control, pilot.plan.hands[0])
+            before = waiting if self._smoothed is None else self._smoothed
             self._smoothed = action.smooth(pilot.control, before, chosen)
             wrists, hands = pilot.targets(start, time + directive.speed * self._lead_s, self._smoothed)
             step.action = chosen.ravel().tolist()

@@ -1,7 +1,7 @@
 """From a policy's output to motor targets. Search, training, scoring and the graph all take this path.
 
 An action has shape (..., 2, 26), from -1 to 1. Each side has a shift and a turn of the planned wrist pose, in the
-goal's axes, then 20 absolute hand targets.
+goal's axes, then 20 hand targets: offsets from the planned ones, or absolute angles as in the paper.
 """
 
 import numpy as np
@@ -27,6 +27,8 @@ class Control(Settings):
     """Between the ten samples of the goal and of the wrist plan."""
     max_shift_m: float = Field(default=0.04, gt=0, le=0.1)
     max_turn_rad: float = Field(default=0.2, gt=0, le=0.5)
+    max_bend_rad: float | None = Field(default=None, gt=0, le=1)
+    """How far an action can take a hand's motor from its planned target. Without this, hand targets are absolute."""
     smoothing_s: float = Field(default=0.08, ge=0, le=1)
     limits: Limits = Limits()
 
@@ -40,13 +42,23 @@ class Control(Settings):
         return LAG_PERIODS * self.period + ARM_SERVO_LAG_S
 
 
-def encode_hands(hands: Array) -> Array:
+def encode_hands(control: Control, hands: Array, planned: Array) -> Array:
+    """The hands' part of the action that gives the targets `hands`, where the plan has `planned`."""
+    if control.max_bend_rad:
+        return (hands - planned) / control.max_bend_rad
     return (hands - like(_HAND_MIDDLE, hands)) / like(_HAND_SPAN, hands)
 
 
-def plain_action(hands: Array) -> Array:
-    """The action that follows the wrist plan exactly, with these hand targets."""
-    return join(0 * hands[..., :6], encode_hands(hands))
+def decode_hands(control: Control, action: Array, planned: Array) -> Array:
+    """The hands' motor targets in radians, given the planned ones at the same time."""
+    if control.max_bend_rad:
+        return planned + action[..., 6:] * control.max_bend_rad
+    return like(_HAND_MIDDLE, action) + action[..., 6:] * like(_HAND_SPAN, action)
+
+
+def plain_action(control: Control, hands: Array) -> Array:
+    """The action that follows the plan exactly, where that has these hand targets."""
+    return join(0 * hands[..., :6], encode_hands(control, hands, hands))
 
 
 def smooth(control: Control, smoothed: Array, action: Array) -> Array:
@@ -54,14 +66,14 @@ def smooth(control: Control, smoothed: Array, action: Array) -> Array:
     return smoothed + share * (clip(action, -1.0, 1.0) - smoothed)
 
 
-def decode(control: Control, action: Array, planned: Array, goal: Array) -> tuple[Array, Array]:
-    """Wrist poses and hand targets, given the planned wrist poses and the goal at the same time."""
+def decode_wrists(control: Control, action: Array, planned: Array, goal: Array) -> Array:
+    """The wrist poses, given the planned ones and the goal at the same time."""
     axes = geometry.to_matrix(goal[..., 3:7]).swapaxes(-1, -2)
     shift, turn = action[..., :3] @ axes * control.max_shift_m, action[..., 3:6] @ axes * control.max_turn_rad
     grip = like(GRIP_POINT, action)
     rotation = geometry.multiply(geometry.from_rotvec(turn), planned[..., 3:])
     position = geometry.transform(planned, grip) + shift - geometry.rotate(rotation, grip)
-    return join(position, rotation), like(_HAND_MIDDLE, action) + action[..., 6:] * like(_HAND_SPAN, action)
+    return join(position, rotation)
 
 
 def motor_targets(arms: Arms, wrists: Array, hands: Array, near: Array) -> Array:

@@ -24,6 +24,9 @@ class Pilot:
     def planned(self, start: Array, time: Array) -> Array:
         return self.plan.wrists_at(start, time[..., None])[..., 0, :, :]
 
+    def planned_hands(self, time: Array) -> Array:
+        return self.plan.hands_at(time[..., None])[..., 0, :, :]
+
     def windows(self, start: Array, time: Array, state: Array, spacing: Array = observation.EVEN) -> Array:
         times = observation.window_times(self.control, time, spacing)
         return observation.windows(state, self.plan.goal_at(start, times), self.plan.wrists_at(start, times))
@@ -40,8 +43,9 @@ class Pilot:
     def blind_action(self, time: Array) -> Array:
         """What replays the plan without feedback."""
         ahead = time + self.control.lead_s + self.control.smoothing_s
-        return action.plain_action(self.plan.hands_at(ahead[..., None])[..., 0, :, :])
+        return action.plain_action(self.control, self.planned_hands(ahead))
 
     def targets(self, start: Array, due: Array, smoothed: Array) -> tuple[Array, Array]:
         """Wrist poses and hand targets that the robots should show when the goal's clock reads `due`."""
-        return action.decode(self.control, smoothed, self.planned(start, due), self.goal(start, due))
+        wrists = action.decode_wrists(self.control, smoothed, self.planned(start, due), self.goal(start, due))
+        return wrists, action.decode_hands(self.control, smoothed, self.planned_hands(due))

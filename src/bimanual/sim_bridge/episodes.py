@@ -88,7 +88,7 @@ class Episodes:
         states = pilot.goal(geometry.from_planar(start), now)
         self.sensing.reset(rows, states)
         seen = geometry.from_planar(geometry.to_planar(rows.of(self.sensing.seen)))
-        waiting = action.plain_action(pilot.plan.hands_at(now[:, None])[:, 0])
+        waiting = action.plain_action(pilot.control, pilot.planned_hands(now))
         for live, value in (
             (self.start, seen),
             (self.steps, 0.0),

@@ -1,10 +1,10 @@
 """The task file: an object, and the keyposes or the dense trajectory that it should follow."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from bimanual import geometry
 from bimanual.cell.fields import Metres
-from bimanual.cell.robots import Vector
+from bimanual.cell.robots import SIDES, Vector
 from bimanual.files import (
     InputError,
     Settings,
@@ -40,6 +40,8 @@ class Keypose(Settings):
     position: Metres | None = None
     rpy_deg: Vector | None = None
     hinge_deg: float | None = None
+    hands: tuple[Literal["right", "left"], ...] | None = Field(default=None, min_length=1, max_length=2)
+    """The hands that may touch the object, from this keypose on. Until one is given, both may."""
 
 
 class TaskFile(Settings):
@@ -89,6 +91,28 @@ class Task:
     """A person's, at `times`, if they were captured: (frames, 2, 7), with the axes of the robots' wrists."""
     fingertips: np.ndarray | None = None
     """Likewise: (frames, 2, 5, 3), from the index finger to the little finger, then the thumb."""
+    hands: np.ndarray | None = None
+    """Which hands may touch the object from each of `times` on, (frames, 2), if the task restricts them."""
+    original: "Task | None" = None
+    """The task as its file has it, if this one is played more slowly."""
+
+    @property
+    def time_scale(self) -> float:
+        """The duration of the motion as it is played, over its duration in the task file."""
+        return self.duration / self.original.duration if self.original else 1.0
+
+    def retimed(self, played_s: np.ndarray, original_s: np.ndarray) -> "Task":
+        """The same path on another clock, which reaches each of `original_s` at the matching `played_s`."""
+        rows = np.searchsorted(self.times, original_s + 1e-9, "right") - 1
+        per_row = {name: getattr(self, name) for name in ("wrists", "fingertips", "hands")}
+        per_row = {name: None if values is None else values[rows] for name, values in per_row.items()}
+        return replace(self, times=played_s, states=self.goal_at(original_s), original=self, **per_row)
+
+    def hands_at(self, times: np.ndarray) -> np.ndarray:
+        """Whether the right and the left hand may touch the object at these times, (..., 2)."""
+        if self.hands is None:
+            return np.ones((*np.shape(times), 2), dtype=bool)
+        return self.hands[(np.searchsorted(self.times, times, "right") - 1).clip(0)]
 
     @property
     def dense(self) -> bool:
@@ -98,6 +122,8 @@ class Task:
     @property
     def files(self) -> dict[str, bytes]:
         """By name, a folder from which this task loads, wherever it is and without mesh tools."""
+        if self.original:
+            return self.original.files
         rows = Trajectory(self.times, self.states, self.wrists, self.fingertips)
         motion = {TRAJECTORY: rows.csv().encode()} if self.dense else {}
         file = self.file.model_copy(update={"object": URDF, "trajectory": TRAJECTORY * self.dense, "up": "z"})
@@ -156,7 +182,18 @@ def load_task(name: str | Path) -> Task:
         motion = read_trajectory(beside(path.parent, file.trajectory), item, file.up)
     else:
         motion = _through_keyposes(file.keyposes, item, path)
-    return Task(path.stem, item, file, motion.times, motion.states, motion.wrists, motion.fingertips)
+    return Task(path.stem, item, file, motion.times, motion.states, motion.wrists, motion.fingertips, _hands(file))
+
+
+def _hands(file: TaskFile) -> np.ndarray | None:
+    """A row for time 0, and one for each later keypose."""
+    if not any(keypose.hands for keypose in file.keyposes):
+        return None
+    rows = [[True, True]]
+    for keypose in file.keyposes:
+        row = [side in keypose.hands for side in SIDES] if keypose.hands else rows[-1]
+        rows = [*rows, row] if keypose.t else [row]
+    return np.array(rows)
 
 
 def _through_keyposes(keyposes: tuple[Keypose, ...], item: HingedObject, path: Path) -> Trajectory:

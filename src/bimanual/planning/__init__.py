@@ -1,0 +1,1 @@
+"""Grasp synthesis: first guesses from geometry and from a person's hands, their fit, and the forces they can apply."""

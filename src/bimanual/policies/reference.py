@@ -1,0 +1,73 @@
+"""The reference trajectory: a category's grasps laid along a goal, as the plan that a policy corrects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bimanual import geometry
+from bimanual.arrays import join
+from bimanual.policies.course import AIRBORNE_M, Course
+from bimanual.policies.grasps import Grasp, GraspPhase, HandPaths, grasp_phases, hand_paths
+from bimanual.policies.plan import Plan
+from bimanual.tasks.retiming import smoothed
+from bimanual.tasks.stages import swing_within
+
+_ROUNDING_S = 0.1
+"""The width of the filter that rounds the goal's corners, which no arm could follow."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A plan, with what the teacher needs to know about it in each frame."""
+
+    plan: Plan
+    expected: np.ndarray
+    """The object's states if all goes to plan."""
+    paths: HandPaths
+
+
+def reference(
+    course: Course, grasps: tuple[tuple[Grasp, ...], ...], parked: np.ndarray, rate_hz: float
+) -> Reference:
+    """`grasps` has those of each of a category's moves, and `parked` the wrist poses of hands with nothing to do."""
+    task, expected = course.task, expected_states(course, rate_hz)
+    paths = hand_paths(task.item, phases_of(course, grasps), parked, task.frame_times(rate_hz), expected)
+    return Reference(Plan(rate_hz, task.goal(rate_hz), paths.wrists, paths.hands), expected, paths)
+
+
+def phases_of(course: Course, grasps: tuple[tuple[Grasp, ...], ...]) -> list[GraspPhase]:
+    """On an object of another size, each grasp moves with the middle of its contacts."""
+    return [
+        phase._replace(grasp=_resized(phase.grasp, course.size))
+        for stage, own in zip(course.stages, grasps[course.first :], strict=False)
+        for phase in grasp_phases(course.task, stage, own, stage is course.stages[-1])
+    ]
+
+
+def expected_states(course: Course, rate_hz: float) -> np.ndarray:
+    """The goal with its corners rounded, and with whatever no hand is moving at rest. Captured goals drift."""
+    task, times = course.task, course.task.frame_times(rate_hz)
+    goal, states = task.goal(rate_hz), np.tile(task.item.rest, (len(times), 1))
+    for stage in course.stages:
+        spans = [(stage, slice(0, 7))] * stage.carries + [(swing_within(task, stage), slice(7, 8))] * stage.swings
+        for span, values in spans:
+            states[times >= span.start, values] = goal[times >= span.start, values]
+            states[times > span.end, values] = _set_down(task.goal_at(np.array(span.end)), task.item.rest)[values]
+    return smoothed(states, _ROUNDING_S * rate_hz)
+
+
+def airborne(states: np.ndarray) -> np.ndarray:
+    """From 0 for an object that stands on its support to 1 for one that is clear of it."""
+    return geometry.smoothstep((states[..., 2:3] - 0.002) / 0.015)
+
+
+def _set_down(state: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Flat on the support, and shut, if it nearly is."""
+    flat = geometry.from_planar(geometry.to_planar(state))
+    resting = state[2] < AIRBORNE_M and np.linalg.norm(geometry.turn(flat[3:], state[3:7])) < 0.1
+    return join(flat if resting else state[:7], rest[7:] if abs(state[7] - rest[7]) < 0.1 else state[7:])
+
+
+def _resized(grasp: Grasp, size: np.ndarray) -> Grasp:
+    shift = grasp.pivot * (size - 1)
+    return grasp.model_copy(update={"pivot": grasp.pivot + shift, "wrist": grasp.wrist + np.pad(shift, (0, 4))})
