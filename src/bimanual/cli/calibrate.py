@@ -78,7 +78,8 @@ def cameras(
     """
     from bimanual.cli.calibration import Job
 
-    Job(board, target).cameras(files, camera_info, origin_mm, views)
+    with Job(board, target).writing() as job:
+        job.cameras(files, camera_info, origin_mm, views)
 
 
 def hand_eye(
@@ -103,7 +104,8 @@ def hand_eye(
     """
     from bimanual.cli.calibration import Job
 
-    Job(board, target).hand_eye(file, arm, camera, base_frame, views)
+    with Job(board, target).writing() as job:
+        job.hand_eye(file, arm, camera, base_frame, views)
 
 
 def delay(arm: Arm | None = None, seconds: float = 15.0, board: Print = _PRINT, target: Target = _TARGET) -> None:
@@ -115,7 +117,8 @@ def delay(arm: Arm | None = None, seconds: float = 15.0, board: Print = _PRINT, 
     """
     from bimanual.cli.calibration import Job
 
-    Job(board, target).delay(arm, seconds)
+    with Job(board, target).writing() as job:
+        job.delay(arm, seconds)
 
 
 def calibrate(

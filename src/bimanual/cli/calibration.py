@@ -8,6 +8,7 @@ from dataclasses import asdict
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from pydantic import ValidationError
@@ -26,7 +27,7 @@ from bimanual.cell.config import load_cell
 from bimanual.cell.robots import SIDES
 from bimanual.cli.calibrate import Print, Target
 from bimanual.cli.terminal import progress, say
-from bimanual.files import FailureError, InputError, make_folder, read_json, suggest, write_text
+from bimanual.files import FailureError, InputError, lock_file, lock_folder, make_folder, read_json, suggest, write_text
 
 _SIMULATED_SQUARE_MM = 50.0
 _CAMERAS = (
@@ -42,8 +43,12 @@ class Job:
     def __init__(self, board: Print, target: Target) -> None:
         self._print, self._target, self._cell = board, target, load_cell(target.cell)
         self._out = target.out or Path("runs") / f"calibration_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"[:-3]
-        if self._out.is_file() or (self._out.is_dir() and any(self._out.iterdir())):
-            raise InputError(f"{self._out} is not empty. Choose another --out.")
+
+    @contextmanager
+    def writing(self) -> Iterator[Self]:
+        """This job, as the only writer of its folder."""
+        with lock_folder(self._out, empty=True):
+            yield self
 
     def cameras(self, files: Sequence[Path], infos: Sequence[Path], origin_mm: float | None, views: int) -> None:
         _within("origin-mm", origin_mm or 0, 0, 100)
@@ -149,7 +154,8 @@ class Job:
             outcome.draw(picture)
             say(f"Residuals: {picture}")
         if path:
-            cell_file.update(path, outcome.changes, self._out / "cell_before.yaml")
+            with lock_file(path.resolve()):
+                cell_file.update(path, outcome.changes, self._out / "cell_before.yaml")
             say(f"Wrote {path}. A running graph must be deployed again.")
         extra = {"picture": picture and str(picture), "written": path and str(path)}
         print(json.dumps(outcome.fields | extra, indent=1) if self._target.json else "\n".join(outcome.lines))

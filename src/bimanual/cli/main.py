@@ -49,12 +49,13 @@ def main() -> None:
 def _explain(error: Exception) -> tuple[str, int] | None:
     """A message and an exit status, unless the fault is ours and needs its traceback."""
     from bimanual.cli.extras import remedy
-    from bimanual.files import FailureError, InputError
+    from bimanual.files import FailureError, InputError, full_disk
 
     if isinstance(error, InputError | FailureError):
         return str(error), 2 if isinstance(error, InputError) else 1
     if isinstance(error, ModuleNotFoundError) and (advice := remedy(error, sys.argv[1:])):
         return advice, 2
-    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.EDQUOT):
-        return f"{error.filename or 'Cannot write'}: {error.strerror}.", 1
+    denied = error if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS) else None
+    if cause := denied or full_disk(error):
+        return f"{cause.filename or 'Cannot write'}: {cause.strerror}.", 1
     return None

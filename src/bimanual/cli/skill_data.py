@@ -8,12 +8,11 @@ from pathlib import Path
 
 from bimanual.cli.common import MAX_TRIALS, check_numbers, loaded
 from bimanual.cli.terminal import progress, say
-from bimanual.files import FailureError, InputError, replacing
+from bimanual.files import FailureError, InputError, lock_folder, replacing
 from bimanual.policies.bundle import load_bundle
 from bimanual.skills import rollouts
 from bimanual.skills.demos import load_demos, save_segments
 from bimanual.skills.rules import Segment
-from bimanual.skills.store import require_free
 from bimanual.skills.timeline import TIMELINE, draw_timeline
 
 _MOST_LINES = 40
@@ -22,25 +21,24 @@ _MOST_LINES = 40
 def segment(file: Path, out: Path | None, assets: Sequence[Path], as_json: bool) -> None:
     if missing := [path for path in (file, *assets) if not path.exists()]:
         raise InputError(f"{missing[0]} does not exist. Check the path.")
-    if out:
-        require_free(out)
-    with progress() as show:
-        if demos := load_demos(file, lambda share: show("replay", share, "")) if file.is_dir() else None:
-            segments = list(demos.segments)
-        else:
-            from bimanual.skills import robomimic  # only these files need h5py
-
-            segments = robomimic.segment_file(file, assets, lambda share: show("replay", share, ""))
-    if not segments:
-        raise FailureError(f"{file}: nothing is grasped, opened or closed in it, so there is no skill to write.")
     out = out or _new_folder()
-    if demos:
-        demos.save(out)
-    else:
-        with progress() as show, replacing(out / "skills.hdf5") as scratch:
-            robomimic.write_skills(file, segments, scratch, lambda share: show("write", share, ""))
-        save_segments(out, segments)
-    _present(segments, out, file.name, as_json)
+    with lock_folder(out, empty=True):
+        with progress() as show:
+            if demos := load_demos(file, lambda share: show("replay", share, "")) if file.is_dir() else None:
+                segments = list(demos.segments)
+            else:
+                from bimanual.skills import robomimic  # only these files need h5py
+
+                segments = robomimic.segment_file(file, assets, lambda share: show("replay", share, ""))
+        if not segments:
+            raise FailureError(f"{file}: nothing is grasped, opened or closed in it, so there is no skill to write.")
+        if demos:
+            demos.save(out)
+        else:
+            with progress() as show, replacing(out / "skills.hdf5") as scratch:
+                robomimic.write_skills(file, segments, scratch, lambda share: show("write", share, ""))
+            save_segments(out, segments)
+        _present(segments, out, file.name, as_json)
 
 
 def record(
@@ -53,19 +51,18 @@ def record(
     item = load_bundle(policy).task.item
     if odd := [each for each in bundles if each.task.item.files != item.files]:
         raise InputError(f"{odd[0].task.name} has another object than the policy's own task. Skills serve that one.")
-    require_free(out := out or _new_folder())
-    with progress() as show:
-        demos = rollouts.record(cells[0], bundles, count, seed, lambda share: show("rollouts", share, ""))
-        demos = demos.segmented(lambda share: show("replay", share, ""))
-    demos.save(out)
-    say(f"{len(demos.demos)} of {count * len(tasks)} tries succeeded.")
-    _present(demos.segments, out, ", ".join(each.task.name for each in bundles), as_json)
+    out = out or _new_folder()
+    with lock_folder(out, empty=True):
+        with progress() as show:
+            demos = rollouts.record(cells[0], bundles, count, seed, lambda share: show("rollouts", share, ""))
+            demos = demos.segmented(lambda share: show("replay", share, ""))
+        demos.save(out)
+        say(f"{len(demos.demos)} of {count * len(tasks)} tries succeeded.")
+        _present(demos.segments, out, ", ".join(each.task.name for each in bundles), as_json)
 
 
 def _new_folder() -> Path:
-    folder = Path("runs") / f"segments_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-    require_free(folder)
-    return folder
+    return Path("runs") / f"segments_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
 
 
 def _present(segments: Sequence[Segment], out: Path, title: str, as_json: bool) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from bimanual.cell.config import load_cell
 from bimanual.cli.common import check_numbers
 from bimanual.cli.terminal import progress, say
-from bimanual.files import FailureError, InputError
+from bimanual.files import FailureError, InputError, lock_folder
 from bimanual.policies.bundle import load_bundle
 from bimanual.policies.skills.library import PACK, SHIPPED_NAME, Library, Stored, load_skills
 from bimanual.policies.skills.skill import Skill
@@ -29,8 +29,7 @@ def pretrain(
     folders: Sequence[Path], out: Path, encoder: str, updates: int, trials: int, seed: int, as_json: bool
 ) -> None:
     _check(updates, trials, seed)
-    store.require_free(out)
-    with progress() as show:
+    with lock_folder(out, empty=True), progress() as show:
         sets = [load_demos(folder, _stage(show, "replay")) for folder in folders]
         _embed(encoder, ["a check that it loads"], show)
         from bimanual.skills import learning
@@ -69,22 +68,25 @@ def teach(
     as_json: bool,
 ) -> None:
     _check(updates, trials, seed)
-    stored = _extended(out, base)
-    curriculum.check_new(stored.library, words)
-    with progress() as show:
-        demos = load_demos(source, _stage(show, "replay"))
-        skill, examples = curriculum.new_skill(stored.library, stored.bundle, demos, words, label)
-        texts = _embed(stored.base.encoder, words[:1], show)
-        from bimanual.skills import learning
+    with lock_folder(out):
+        stored = _extended(out, base)
+        curriculum.check_new(stored.library, words)
+        with progress() as show:
+            demos = load_demos(source, _stage(show, "replay"))
+            skill, examples = curriculum.new_skill(stored.library, stored.bundle, demos, words, label)
+            texts = _embed(stored.base.encoder, words[:1], show)
+            from bimanual.skills import learning
 
-        components = learning.teach(
-            learning.Lesson(examples, texts, updates, seed, _stage(show, "learn")), stored.library
-        )
-        library, untaught = (stored.library.extended(skill, texts[0], each) for each in (components, components[:, :0]))
-        examiner = Examiner(demos.cell, stored.bundle, library, trials, seed)
-        before, scores = examiner.score(skill, untaught.chunker(skill)), _scores(examiner, library, show)
-    if learnt := scores[skill.instruction].success_rate >= _LEARNT:
-        store.add_to_pack(out, stored, skill, texts[0], components)
+            components = learning.teach(
+                learning.Lesson(examples, texts, updates, seed, _stage(show, "learn")), stored.library
+            )
+            library, untaught = (
+                stored.library.extended(skill, texts[0], each) for each in (components, components[:, :0])
+            )
+            examiner = Examiner(demos.cell, stored.bundle, library, trials, seed)
+            before, scores = examiner.score(skill, untaught.chunker(skill)), _scores(examiner, library, show)
+        if learnt := scores[skill.instruction].success_rate >= _LEARNT:
+            store.add_to_pack(out, stored, skill, texts[0], components)
     result = {"pack": str(out) if learnt else None, "instruction": skill.instruction, "untaught": before.model_dump()}
     _print(result, scores, as_json)
     if not learnt:
@@ -113,7 +115,8 @@ def _extended(out: Path, base: str | None) -> Stored:
     if stored and stored.pack:
         raise InputError(f"--base is {base}, which is a pack. To add to it, give it as --out.")
     if stored and not (out / PACK).exists():
-        store.require_free(out)
+        if any(out.iterdir()):
+            raise InputError(f"{out} is not empty, and holds no pack. Choose another --out.")
         return stored
     pack = load_skills(out.resolve())
     if stored and stored.base != pack.base:

@@ -5,7 +5,6 @@ from bimanual.files.disk import (
     UNREADABLE,
     beside,
     digest_of,
-    make_folder,
     other_case,
     read_bytes,
     read_text,
@@ -13,7 +12,8 @@ from bimanual.files.disk import (
     saving,
     write_text,
 )
-from bimanual.files.errors import AbortedError, FailureError, InputError, RefusedError, resembles, suggest
+from bimanual.files.errors import AbortedError, FailureError, InputError, RefusedError, full_disk, resembles, suggest
+from bimanual.files.locks import lock_file, lock_folder, make_folder
 from bimanual.files.settings import Foreign, Settings, read_json, read_yaml, require_version, versions_up_to
 
 __all__ = [
@@ -27,6 +27,9 @@ __all__ = [
     "Settings",
     "beside",
     "digest_of",
+    "full_disk",
+    "lock_file",
+    "lock_folder",
     "make_folder",
     "other_case",
     "read_bytes",

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bimanual.files.errors import InputError
+from bimanual.files.errors import InputError, unwritable
+from bimanual.files.locks import lock_file, make_folder
 
 MAX_SETTINGS_BYTES = 1_000_000
 UNREADABLE, NOT_UTF8 = "\N{REPLACEMENT CHARACTER}", "has a letter that is not UTF-8. Save the file as UTF-8."
@@ -43,13 +44,14 @@ def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` in one step once the block has written it."""
+    """Yield a scratch path that becomes `path` in one step once the block has written it. Writers take turns."""
     scratch = path.with_name(f".partial.{path.name}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    with lock_file(path):
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -60,19 +62,12 @@ def saving(path: Path) -> Iterator[Path]:
         with replacing(path) as scratch:
             yield scratch
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}. Choose another name.") from None
+        raise unwritable(path, "cannot be written", error) from None
 
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
-
-
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot make this folder: {error.strerror}. Choose another.") from None
 
 
 def digest_of(*contents: bytes) -> str:

@@ -1,7 +1,9 @@
 """The errors that a user sees, and the suggestions in them."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -18,6 +20,22 @@ class AbortedError(FailureError):
 
 class RefusedError(FailureError):
     """The command node did not carry out a request."""
+
+
+def full_disk(error: BaseException | None) -> OSError | None:
+    """The lack of space behind an error, if that is its cause. Libraries often raise their own error on top of it."""
+    while error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return error
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def unwritable(path: Path, what: str, error: OSError) -> Exception:
+    """A full disk is a failure. Any other reason for which the user's `path` cannot be written is bad input."""
+    if full_disk(error):
+        return FailureError(f"{path}: {what}: {error.strerror}. Free some space.")
+    return InputError(f"{path}: {what}: {error.strerror}. Choose another name.")
 
 
 def resembles(word: str, known: Iterable[str], share: float = 0.75) -> str:

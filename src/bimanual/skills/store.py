@@ -6,19 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bimanual.files import InputError, digest_of, make_folder, write_text
+from bimanual.files import digest_of, make_folder, write_text
 from bimanual.policies.bundle import SHIPPED as SHIPPED_POLICIES
 from bimanual.policies.bundle import Bundle, load_bundle
 from bimanual.policies.skills import library as files
 from bimanual.policies.skills.library import BaseFile, Library, PackFile, Stored
 from bimanual.policies.skills.skill import Skill
-
-
-def require_free(folder: Path) -> None:
-    """And makes it, so that a place that cannot be written shows before the work."""
-    if folder.is_dir() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Choose another --out.")
-    make_folder(folder)
 
 
 def copy_policy(bundle: Bundle, folder: Path) -> None:
@@ -39,7 +32,7 @@ def save_base(folder: Path, library: Library, network: bytes, bundle: Bundle, **
 
 
 def add_to_pack(folder: Path, stored: Stored, skill: Skill, text: np.ndarray, components: np.ndarray) -> None:
-    """`stored` is the pack in `folder`, or the base of a new one."""
+    """`stored` is the pack in `folder`, or the base of a new one. Hold the folder's lock from before loading it."""
     skills, digests = (stored.pack.skills, stored.pack.digests) if stored.pack else ((), ())
     content = _save(files.skill_file(folder, len(skills)), {"text": text, "components": components})
     path = os.path.join(os.curdir, os.path.relpath(stored.base_folder, folder.resolve()))  # noqa: PTH118
