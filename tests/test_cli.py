@@ -8,6 +8,7 @@ import pytest
 
 from bimanual.cli.extras import remedy
 from bimanual.cli.main import main
+from bimanual.files import lock_folder
 from tests.rig import ROOT
 
 REAL = ROOT / "examples/real_cell.yaml"
@@ -69,6 +70,43 @@ def test_bad_input_exits_with_2_and_a_message_and_writes_nothing(run, tmp_path, 
     status, _, messages = run(*arguments)
     assert status == 2 and message in messages
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate",
+        "evaluate --resume",
+        "skills pretrain",
+        "skills teach pour --demos .",
+        "skills record box",
+        "skills segment .",
+        "calibrate delay",
+    ],
+)
+def test_a_folder_that_is_being_written_is_refused(run, tmp_path, command):
+    with lock_folder(tmp_path / "out"):
+        status, _, messages = run(*command.split(), "--out", "out")
+        assert status == 2 and "is writing here" in messages and not list((tmp_path / "out").iterdir())
+
+
+def test_a_full_disk_behind_a_librarys_own_error_is_named(run, monkeypatch):
+    def fail(_):
+        raise RuntimeError("unexpected position") from OSError(errno.EDQUOT, "Disk quota exceeded", "teacher.pt")
+
+    monkeypatch.setattr("bimanual.tasks.summary.summarise", fail)
+    assert run("task", "list") == (1, "", "teacher.pt: Disk quota exceeded.\n")
+
+
+def test_score_leads_with_successes_and_takes_loose_tolerances(run, result):
+    lines = run("score", "box", "--trials", 1)[1].splitlines()
+    assert lines[0].endswith("100% speed, strict tolerances") and lines[1].split()[0] == "successes"
+    strict, loose = (
+        result("score", "box", "--trials", 2, "--inject", "drop", "--tolerances", kind) for kind in ("strict", "loose")
+    )
+    assert loose["tolerances"] == {"position": 0.1, "rotation": 0.5, "hinge": 0.5}
+    assert loose["idle_completion_rate"] > strict["idle_completion_rate"]
+    assert loose["completion_rate"] >= strict["completion_rate"] and loose["tolerance_kind"] == "loose"
 
 
 def test_a_full_disk_is_named_and_other_faults_keep_their_traceback(run, monkeypatch):

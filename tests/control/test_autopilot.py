@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from bimanual.cell.config import Timing
-from bimanual.control.autopilot import Autopilot
+from bimanual.control.autopilot import Autopilot, TrialFusion
 from bimanual.control.messages import Directive, Step
-from bimanual.perception.fusion import Fused, Sighting
+from bimanual.perception.fusion import Estimate, Fused, Sighting
 from bimanual.policies.action import plain_action
 
 TIME = 2.0
@@ -25,6 +25,18 @@ def test_the_plan_is_read_as_far_ahead_as_the_arm_lags(cell, pilot, delay, speed
     wrists = pilot.arms.wrists(np.reshape(step(cell, pilot, speed=speed).target, (2, 26))[:, :6])
     risen = wrists[:, 2] - pilot.plan.wrists[round(TIME * pilot.plan.rate_hz), :, 2]
     assert risen == pytest.approx(0.1 * speed * (2 / 30 + 0.03 + delay), abs=1e-4)  # the goal rises at 0.1 m/s
+
+
+@pytest.mark.parametrize(("tolerances", "gate_m"), [("strict", 0.05), ("loose", 0.1)])
+def test_the_gate_lets_an_object_drift_as_far_as_the_tolerances_do(cell, pilot, tolerances, gate_m):
+    fusion, passed = TrialFusion(cell, pilot), []
+    for tick in range(70):
+        now, state = 5 + tick / 30, pilot.item.rest + 0.002 * tick * np.eye(8)[0]
+        estimate = Estimate(stamp=now, state=state.tolist(), confidence=1, hinge_confidence=1)
+        directive = Directive(stamp=now, phase="run", tolerances=tolerances)
+        if pose := fusion.step(now, dict.fromkeys(cell.cameras, estimate), directive).pose:
+            passed.append(pose.state[0])
+    assert max(passed) == pytest.approx(gate_m, abs=0.003)
 
 
 def test_a_dead_evaluators_directive_is_not_followed(cell, pilot):

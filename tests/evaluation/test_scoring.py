@@ -65,6 +65,16 @@ def test_the_truth_does_not_touch_the_measured_score(pilot):
     assert (trial.completion, trial.true_completion) == (1, 0.5)
 
 
+def test_the_true_rate_counts_a_killed_trial_as_the_measured_rate_does(bundle):
+    trials = [
+        Trial(index=0, completion=1, true_completion=1, stop_reason="completed"),
+        Trial(index=1, completion=0, stop_reason="aborted: no result was saved"),
+    ]
+    run = describe_run(bundle, simulated=True, clock="lockstep", seed=0, trials_requested=2)
+    report = Report(**run.model_dump(), trials=trials)
+    assert report.true_completion_rate == report.completion_rate == 0.5
+
+
 @pytest.mark.parametrize("successes", [0, 13, 20])
 def test_the_interval_is_clopper_pearson_for_all_or_nothing_trials(bundle, successes):
     trials = [Trial(index=index, completion=index < successes, stop_reason="") for index in range(20)]

@@ -1,12 +1,15 @@
 """A run's folder as kills, full disks, editors and other tools leave it."""
 
+import errno
 import json
+import os
 import shutil
 
 import numpy as np
 import pytest
 from rosbags.rosbag2 import Reader, Writer
 
+from bimanual.cli.evaluate import evaluate
 from bimanual.control.messages import Directive, Step
 from bimanual.evaluation import recording, store
 from bimanual.evaluation.recording import read_recording
@@ -14,12 +17,12 @@ from bimanual.evaluation.replay import Differences, replay
 from bimanual.evaluation.results import Trace, Trial, describe_run
 from bimanual.evaluation.scorer import Scorer
 from bimanual.evaluation.store import REPORT, RESULTS, RunFolder
-from bimanual.files import InputError
+from bimanual.files import FailureError, InputError
 from bimanual.perception.fusion import Fused, Sighting
 
 
-def create(path, cell, bundle, trials=3):
-    run = describe_run(bundle, simulated=False, clock="real time", seed=7, trials_requested=trials)
+def create(path, cell, bundle, trials=3, tolerances="strict"):
+    run = describe_run(bundle, tolerances, simulated=False, clock="real time", seed=7, trials_requested=trials)
     return RunFolder.create(path, run, cell, bundle)
 
 
@@ -141,6 +144,35 @@ def test_a_failed_write_is_not_hidden(copy, task):
         folder.save(Trial(index=2, completion=1, stop_reason="completed"), Trace(), list(idle_trial(task, 2)))
         folder.close()
     assert RunFolder(copy).report.trials[2].completion == 1
+
+
+def test_a_full_disk_ends_evaluate_with_the_way_to_go_on(whole, copy):
+    (copy / ".partial.report.json").symlink_to("/dev/full")
+    with pytest.raises(FailureError, match=f"{os.strerror(errno.ENOSPC)}.*evaluate --resume"):
+        evaluate(out=copy, resume=True, trials=2)
+    assert RunFolder(copy).report.trials == whole.report.trials
+
+
+def test_a_run_keeps_its_tolerances_for_replay_for_restoring_and_for_resuming(whole, tmp_path, cell, bundle, pilot):
+    folder, scorer = create(tmp_path, cell, bundle, 1, "loose"), Scorer(pilot, 0, "loose")
+    messages = list(idle_trial(bundle.task, 100))
+    for message in messages:
+        scorer.feed(message)
+    folder.save(*scorer.result(), messages)
+    folder.close()
+    trials = folder.report.trials
+    assert trials[0].completion > whole.report.trials[0].completion
+    assert replay(RunFolder(tmp_path), None, lambda share: None).trials == trials
+    (tmp_path / "trials/001.json").unlink()
+    assert RunFolder(tmp_path).trace(0) == scorer.result()[1] and RunFolder(tmp_path)._rescored(0)[0] == trials[0]
+    with pytest.raises(InputError, match="loose, not strict"):
+        evaluate(out=tmp_path, resume=True, tolerances="strict")
+
+
+def test_a_run_that_did_not_state_its_speed_has_its_cells(tmp_path, cell, bundle):
+    create(tmp_path, cell.model_copy(update={"speed": 0.25}), bundle)
+    (tmp_path / RESULTS).write_text((tmp_path / RESULTS).read_text().replace('"speed":1.0,', ""))
+    assert RunFolder(tmp_path).report.speed == 0.25
 
 
 def test_nan_on_one_side_of_a_replay_is_a_difference():

@@ -14,6 +14,7 @@ def evaluate(
     cell: Path | None = None,
     resume: bool = False,
     json: bool = False,
+    tolerances: Literal["strict", "loose"] | None = None,
 ) -> None:
     """Run trials on a cell's running graph, and write a report. A simulated one is started if need be.
 
@@ -27,7 +28,9 @@ def evaluate(
         cell: A cell file. Without one, the simulated cell.
         resume: Go on with the run in --out.
         json: Print the report as JSON.
+        tolerances: `strict` is the paper's: 5 cm, and 2.5 cm of turn. `loose` is 10 cm and 0.5 rad.
+            Strict unless given.
     """
     from bimanual.cli.trials import Request, run_trials
 
-    run_trials(Request(trials, policy, task, seed, inject, out, cell, resume), json)
+    run_trials(Request(trials, policy, task, seed, inject, out, cell, resume, tolerances), json)

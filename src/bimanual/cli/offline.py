@@ -11,6 +11,7 @@ def score(
     trials: int = 100,
     seed: int = 0,
     inject: Literal["drop", "nudge"] | None = None,
+    tolerances: Literal["strict", "loose"] = "strict",
     cell: Path | None = None,
     json: bool = False,
 ) -> None:
@@ -22,6 +23,7 @@ def score(
         trials: How many.
         seed: Picks the start poses and physics.
         inject: A push for every trial.
+        tolerances: `strict` is the paper's: 5 cm, and 2.5 cm of turn. `loose` is 10 cm and 0.5 rad.
         cell: A cell file. Only its geometry is used. Without one, the simulated cell.
         json: Print the report as JSON.
     """
@@ -42,8 +44,11 @@ def score(
             setups,
             seed,
             report=lambda share: report("trials", share, ""),
+            tolerances=tolerances,
         )
-    run = describe_run(bundle, simulated=True, clock="batched", seed=seed, inject=inject, trials_requested=trials)
+    run = describe_run(
+        bundle, tolerances, simulated=True, clock="batched", seed=seed, inject=inject, trials_requested=trials
+    )
     print_report(Report(**run.model_dump(), trials=results), json)
 
 

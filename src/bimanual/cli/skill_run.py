@@ -49,6 +49,7 @@ def run(
             policy_digest=stored.digest,
             simulated=cell.simulated,
             clock="lockstep" if link.port.lockstep else "real time",
+            speed=cell.speed,
             dry_run=dry_run,
             seed=seed,
             inject=inject,

@@ -46,11 +46,12 @@ def print_report(report: Report, as_json: bool) -> None:
         print(report.model_dump_json(indent=1))
         return
     low, high = report.completion_interval
-    print(f"{report.task}, {'simulated' if report.simulated else 'real cell'}, {report.clock}")
+    where = "simulated" if report.simulated else "real cell"
+    print(f"{report.task}, {where}, {report.clock}, {report.speed:.0%} speed, {report.tolerance_kind} tolerances")
+    print(f"  successes      {report.successes} of {len(report.trials)}")
     print(f"  completion     {report.completion_rate:.1%}  (95% interval {low:.1%} to {high:.1%})")
     if report.true_completion_rate is not None and report.clock != "batched":
         print(f"  true           {report.true_completion_rate:.1%}")
-    print(f"  successes      {report.successes} of {len(report.trials)}")
     print(f"  doing nothing  {report.idle_completion_rate:.1%}")
     for name, verdict in report.suspect_cameras.items():
         print(f"  camera {name} was {verdict} in {report.cameras[name][verdict]:.0%} of frames")

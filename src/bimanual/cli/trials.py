@@ -15,11 +15,12 @@ from bimanual.evaluation.guide import Guide
 from bimanual.evaluation.protocol import Evaluator, Unattended
 from bimanual.evaluation.results import Run, Trial, describe_run
 from bimanual.evaluation.session import Session
-from bimanual.evaluation.store import POLICY, RunFolder
-from bimanual.files import FailureError, InputError
+from bimanual.evaluation.store import POLICY, RESULTS, RunFolder
+from bimanual.files import FailureError, InputError, full_disk, lock_folder
 from bimanual.nodes import graph, network
 from bimanual.nodes.link import GraphLink
 from bimanual.policies.bundle import Bundle, load_bundle
+from bimanual.tasks.metric import Tolerances
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,36 @@ class Request:
     out: Path | None
     cell: Path | None
     resume: bool
+    tolerances: Tolerances | None = None
 
 
 def run_trials(request: Request, as_json: bool) -> None:
+    if request.resume and request.out is None:
+        raise InputError("--resume needs --out, the folder of the run to go on with.")
+    out = request.out or Path("runs") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    with lock_folder(out):
+        try:
+            _run_trials(request, out, as_json)
+        except OSError as error:
+            if not full_disk(error):
+                raise
+            advice = f"Finished trials are kept. Free some space, and go on with: {_again(request, out)}"
+            raise FailureError(
+                f"{out}: {error.strerror}. " + (advice if (out / RESULTS).exists() else "Choose another --out.")
+            ) from None
+
+
+def _again(request: Request, out: Path) -> str:
+    cell = [f"--cell={request.cell}"] if request.cell else []
+    return shlex.join(["bimanual", "evaluate", "--resume", f"--out={out}", *cell])
+
+
+def _run_trials(request: Request, out: Path, as_json: bool) -> None:
     folder = None
     if request.resume:
-        folder, request = _resumed(request)
+        folder, request = _resumed(request, out)
     trials, seed = 20 if request.trials is None else request.trials, request.seed or 0
     check_numbers(trials, seed)
-    out = request.out or Path("runs") / f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
     if not folder:
         RunFolder.check_free(out)
     check_inject(request.inject, request.cell)
@@ -53,7 +75,9 @@ def run_trials(request: Request, as_json: bool) -> None:
         cell, bundle, link, dry_run = connect(request, stack)
         run = describe_run(
             bundle,
+            request.tolerances or "strict",
             simulated=cell.simulated,
+            speed=cell.speed,
             clock="lockstep" if link.port.lockstep else "real time",
             dry_run=dry_run,
             seed=seed,
@@ -67,8 +91,7 @@ def run_trials(request: Request, as_json: bool) -> None:
             ending = error
     _finish(folder, as_json)
     if ending:
-        again = ["bimanual", "evaluate", "--resume", f"--out={out}", *[f"--cell={request.cell}"] * bool(request.cell)]
-        say(f"The run ended early: {ending}." + f" Go on with: {shlex.join(again)}" * bool(folder.remaining()))
+        say(f"The run ended early: {ending}." + f" Go on with: {_again(request, out)}" * bool(folder.remaining()))
         sys.exit(130 if link.port.interrupted else 1)
 
 
@@ -116,6 +139,7 @@ def _evaluate(cell: Cell, bundle: Bundle, link: GraphLink, folder: RunFolder) ->
         say(line if cell.simulated else f"\n{line}")
 
     session = Session(link, cell.simulated, show)
+    session.set(tolerances=folder.report.tolerance_kind)
     attendant = Unattended(session) if cell.simulated else Guide(cell, pilot, session, person)
     with ExitStack() as stack:
         if cell.simulated:
@@ -133,11 +157,9 @@ def _finish(folder: RunFolder, as_json: bool) -> None:
     say(f"Report: {page}")
 
 
-def _resumed(request: Request) -> tuple[RunFolder, Request]:
+def _resumed(request: Request, out: Path) -> tuple[RunFolder, Request]:
     """What is left out is as it was. What is given otherwise is refused here, if that takes no graph."""
-    if request.out is None:
-        raise InputError("--resume needs --out, the folder of the run to go on with.")
-    folder = RunFolder(request.out)
+    folder = RunFolder(out)
     saved = folder.report
     request = replace(
         request,
@@ -146,8 +168,9 @@ def _resumed(request: Request) -> tuple[RunFolder, Request]:
         task=request.task or (str(folder.task_file) if folder.task_file else None),
         seed=saved.seed if request.seed is None else request.seed,
         inject=request.inject or saved.inject,
+        tolerances=request.tolerances or saved.tolerance_kind,
     )
-    _require_same(folder, seed=request.seed, inject=request.inject)
+    _require_same(folder, seed=request.seed, inject=request.inject, tolerance_kind=request.tolerances)
     if not (saved.simulated or request.cell) and (request.trials or 0) > len(saved.trials):
         raise InputError(f"{folder.path} was run on a real cell. Give its file as --cell.")
     return folder, request

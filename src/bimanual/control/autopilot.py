@@ -7,9 +7,10 @@ import numpy as np
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Directive, Step
 from bimanual.control.skill_pilot import SkillPilot
-from bimanual.perception.fusion import Estimate, Fused, Fusion
+from bimanual.perception.fusion import GATE, Estimate, Fused, Fusion
 from bimanual.policies import action
 from bimanual.policies.pilot import Pilot
+from bimanual.tasks import metric
 
 
 class TrialFusion:
@@ -20,20 +21,29 @@ class TrialFusion:
         self._fusion = Fusion(list(cell.cameras), self.frame_s, cell.timing.camera_delay_s, pilot.item.hinge_limits)
         self._pilot, self._max_age = pilot, cell.safety.stale_evaluator_s
         self._context: object = None
+        self._position: np.ndarray | None = None
+        """Of the last consensus."""
 
     def step(self, now: float, estimates: dict[str, Estimate], directive: Directive | None) -> Fused:
         # A recording begins where `start` changes, so a replay starts from the same blank memory.
         context = directive and (directive.scene, directive.phase, directive.start)
         if context != self._context:
             self._fusion.forget()
-            self._context = context
+            self._context, self._position = context, None
         desired = None
         if directive and directive.phase == "run" and not directive.cue and now - directive.stamp <= self._max_age:
 
             def desired(stamp: float) -> np.ndarray:
-                return self._pilot.goal(directive.start_pose, np.array(directive.time_at(stamp)))
+                goal = self._pilot.goal(directive.start_pose, np.array(directive.time_at(stamp)))
+                if directive.tolerances == "loose" and self._position is not None:
+                    # The gate would end a trial that is within these tolerances, so it follows the object that far.
+                    offset, slack = self._position - goal[:3], metric.LOOSE[0] - GATE[0]
+                    goal[:3] += offset * slack / max(slack, np.linalg.norm(offset))
+                return goal
 
         fused = self._fusion.fuse(now, estimates, desired)
+        if fused.consensus:
+            self._position = np.array(fused.consensus.state[:3])
         fused.directive_stamp = directive.stamp if directive else None
         return fused
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from bimanual import geometry
 from bimanual.perception.fusion import Sighting
+from bimanual.tasks.metric import Tolerances
 
 Fault = Literal["drop", "nudge", "camera-loss", "bad-pose"]
 BAD_POSE_OFFSET_M = 0.2
@@ -59,6 +60,8 @@ class Directive(BaseModel):
     speed: float = 0.0
     start: tuple[float, float, float] | None = None
     """x, y and yaw of the trial's start pose."""
+    tolerances: Tolerances = "strict"
+    """Those by which the trial is scored. Fusion widens its gate for the loose ones."""
     route: Route | None = None
     skills: str | None = None
     """The base or pack that the policy node should have ready."""

@@ -97,7 +97,7 @@ class Evaluator:
         session, report = self._session, self._folder.report
         session.set(scene=Scene(run=self._run, trial=index, seed=report.seed, inject=report.inject), start=None)
         start = geometry.to_planar(self._attendant.place(index))
-        scorer = Scorer(self._pilot, index)
+        scorer = Scorer(self._pilot, index, session.directive.tolerances)
 
         def listen(message: BaseModel) -> None:
             scorer.feed(message)

@@ -18,6 +18,7 @@ from bimanual.files import InputError
 from bimanual.perception.fusion import Fused
 from bimanual.policies.bundle import Bundle, Network
 from bimanual.policies.pilot import Pilot
+from bimanual.tasks.metric import Tolerances
 
 _STEP_LAG, _KEPT = 200, 2000
 """A step may be recorded before the pose that it read, by as much as the evaluator's queues hold."""
@@ -58,7 +59,7 @@ def replay(folder: RunFolder, other: Bundle | None, report: Callable[[float], No
     if policy.plan.goal.shape != own.plan.goal.shape or not np.allclose(policy.plan.goal, own.plan.goal):
         raise InputError(f"{policy.folder} follows another goal than this run did. Give a policy for the same task.")
     differences, trials, unrecorded = Differences(), list[Trial](), []
-    pilot, network = policy.pilot(cell), policy.network()
+    pilot, network, kind = policy.pilot(cell), policy.network(), folder.report.tolerance_kind
 
     def within(share: float) -> None:
         report((len(trials) + share) / len(folder.report.trials))
@@ -66,7 +67,7 @@ def replay(folder: RunFolder, other: Bundle | None, report: Callable[[float], No
     for saved in folder.report.trials:
         try:
             messages = play_recording(folder.recording(saved.index), within)
-            trials.append(_trial(cell, pilot, network, saved.index, messages, differences))
+            trials.append(_trial(cell, pilot, network, saved.index, kind, messages, differences))
             differences.note("completion", [saved.completion], [trials[-1].completion])
         except InputError as error:
             logging.getLogger(__name__).warning(f"{error} Trial {saved.index + 1} keeps its saved result.")
@@ -77,9 +78,15 @@ def replay(folder: RunFolder, other: Bundle | None, report: Callable[[float], No
 
 
 def _trial(
-    cell: Cell, pilot: Pilot, network: Network, index: int, messages: Iterable[BaseModel], differences: Differences
+    cell: Cell,
+    pilot: Pilot,
+    network: Network,
+    index: int,
+    kind: Tolerances,
+    messages: Iterable[BaseModel],
+    differences: Differences,
 ) -> Trial:
-    fusion, autopilot, scorer = TrialFusion(cell, pilot), Autopilot(cell, pilot, network), Scorer(pilot, index)
+    fusion, autopilot, scorer = TrialFusion(cell, pilot), Autopilot(cell, pilot, network), Scorer(pilot, index, kind)
     # The first few messages answer directives from before the recording began, when nothing was moving.
     directives: dict[float | None, Directive] = {}
     fused: dict[float | None, Fused] = {}

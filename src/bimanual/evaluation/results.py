@@ -11,7 +11,6 @@ from bimanual.control.messages import Fault
 from bimanual.files import versions_up_to
 from bimanual.policies.bundle import Bundle
 from bimanual.tasks import metric
-from bimanual.tasks.objects import HingedObject
 
 REPORT_VERSION = 1
 _SUSPECT_SHARE = 0.5
@@ -59,11 +58,14 @@ class Run(BaseModel):
     policy_digest: str
     simulated: bool
     clock: Literal["lockstep", "real time", "batched"]
+    speed: float = Field(default=1.0, gt=0, le=1)
+    """The cell's share of full speed."""
     dry_run: bool = False
     seed: int
     inject: Fault | None = None
     trials_requested: int
     idle_completion_rate: float
+    tolerance_kind: metric.Tolerances = "strict"
     tolerances: dict[str, float]
 
 
@@ -78,8 +80,9 @@ class Report(Run):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def true_completion_rate(self) -> float | None:
-        shares = [trial.true_completion for trial in self.trials if trial.true_completion is not None]
-        return float(np.mean(shares)) if shares else None
+        """Over the same trials as `completion_rate`. One that left no true score, as after a kill, counts as 0."""
+        shares = [trial.true_completion for trial in self.trials]
+        return float(np.mean([share or 0.0 for share in shares])) if set(shares) - {None} else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -136,17 +139,18 @@ class Report(Run):
         return {name: f"Trial {trial.index + 1}: {bumps.describe(name, size)}" for name, size, trial in latest_first}
 
 
-def breach_reason(error: np.ndarray, item: HingedObject) -> str:
+def breach_reason(error: np.ndarray, limits: np.ndarray) -> str:
     if not np.isfinite(error).all():
         return "the simulation diverged"
-    return f"{metric.ERRORS[int(np.argmax(error / metric.tolerances(item)))]} out of tolerance"
+    return f"{metric.ERRORS[int(np.argmax(error / limits))]} out of tolerance"
 
 
-def describe_run(policy: Bundle, **fields: Any) -> Run:
+def describe_run(policy: Bundle, tolerance_kind: metric.Tolerances = "strict", **fields: Any) -> Run:
     return Run(
         task=policy.task.name,
         policy_digest=policy.digest,
-        idle_completion_rate=metric.idle_completion(policy.task, policy.control.rate_hz),
-        tolerances=metric.named_tolerances(policy.task.item),
+        idle_completion_rate=metric.idle_completion(policy.task, policy.control.rate_hz, tolerance_kind),
+        tolerance_kind=tolerance_kind,
+        tolerances=metric.named_tolerances(policy.task.item, tolerance_kind),
         **fields,
     )

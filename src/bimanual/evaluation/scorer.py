@@ -36,8 +36,8 @@ class _Tally:
 class Scorer:
     """The score comes from the cameras' consensus alone. A `Stop` fed to it means that the evaluator gave up."""
 
-    def __init__(self, pilot: Pilot, index: int) -> None:
-        self._pilot, self._index = pilot, index
+    def __init__(self, pilot: Pilot, index: int, tolerances: metric.Tolerances = "strict") -> None:
+        self._pilot, self._index, self._limits = pilot, index, metric.tolerances(pilot.item, tolerances)
         self._clock: deque[Directive] = deque(maxlen=64)
         self._start: tuple[float, float, float] | None = None
         self._measured, self._true = _Tally(), _Tally()
@@ -117,8 +117,8 @@ class Scorer:
         error = metric.errors(np.array(sighting.state), pilot.goal(self._clock[-1].start_pose, np.array(time)))
         tally.times.append(round(time, 4))
         tally.errors.append([round(value, 5) for value in error.tolist()])
-        if metric.breached(error, metric.tolerances(pilot.item)):
-            tally.end(now, breach_reason(error, pilot.item))
+        if metric.breached(error, self._limits):
+            tally.end(now, breach_reason(error, self._limits))
         elif not tally.reason:
             tally.good_until = time
             if self._completion(tally) == 1:

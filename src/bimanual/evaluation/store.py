@@ -27,7 +27,10 @@ _warn = logging.getLogger(__name__).warning
 
 
 class RunFolder:
-    """A result is in the journal, in the report and implied by its recording. Any one of them restores it."""
+    """A result is in the journal, in the report and implied by its recording. Any one of them restores it.
+
+    Whoever writes holds the folder's `lock_folder`, from before opening it: a live trial reads as an aborted one.
+    """
 
     def __init__(self, path: Path) -> None:
         """Open one that exists."""
@@ -144,6 +147,8 @@ class RunFolder:
             _warn(f"{self.path / REPORT} is missing or damaged. `bimanual evaluate --resume` writes it again.")
             saved = Report(**run.model_dump())
         self.report = Report(**run.model_dump()) if run else saved.model_copy()
+        if "speed" not in (run or saved).model_fields_set:  # version 0.1.0 kept it only in the cell
+            self.report.speed = self.cell().speed
         known = {trial.index: trial for trial in (*saved.trials, *(entry.trial for entry in entries if entry.trial))}
         started = [entry.started for entry in entries if entry.started is not None]
         count = 1 + max((index for index in (*known, *started) if index < self.report.trials_requested), default=-1)
@@ -153,7 +158,7 @@ class RunFolder:
 
     def _rescored(self, index: int) -> tuple[Trial, Trace]:
         if self.recording(index).exists():
-            scorer = Scorer(self.policy().pilot(self.cell()), index)
+            scorer = Scorer(self.policy().pilot(self.cell()), index, self.report.tolerance_kind)
             try:
                 for message in play_recording(self.recording(index)):
                     scorer.feed(message)

@@ -39,9 +39,11 @@ def run_trials(
     physics_hz: float = SCORING_HZ,
     report: Callable[[float], None] = lambda share: None,
     plans: Plans | None = None,
+    tolerances: metric.Tolerances = "strict",
 ) -> list[Trial]:
     """Scored on true poses. A trial also ends where the collision guard would stop it. `plans` has one for each."""
     guard, trials, size = CollisionModel(cell), list[Trial](), len(setups) if plans else _BATCH
+    limits = metric.tolerances(pilot.item, tolerances)
     for first in range(0, len(setups), size):
         batch = setups[first : first + size]
         episodes = Episodes(cell, pilot, len(batch), np.random.default_rng([seed, first]), physics_hz, plans=plans)
@@ -50,12 +52,12 @@ def run_trials(
         lasted, reasons = total.copy(), ["completed"] * len(batch)
         for step in range(total.max()):
             errors = episodes.step(actor(episodes), lasted > step)
-            over = metric.breached(errors, episodes.tolerances)
+            over = metric.breached(errors, limits)
             for world in np.flatnonzero(lasted > step):
                 names = "" if over[world] else guard.nearest(episodes.worlds.motion.position[world])[1]
                 if over[world] or names:
                     lasted[world] = step
-                    reasons[world] = f"collision ahead: {names}" if names else breach_reason(errors[world], pilot.item)
+                    reasons[world] = f"collision ahead: {names}" if names else breach_reason(errors[world], limits)
             report((first + len(batch) * (step + 1) / total.max()) / len(setups))
             if (lasted <= step).all():
                 break

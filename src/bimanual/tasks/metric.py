@@ -1,5 +1,7 @@
 """The tolerances of appendix C.4, and the completion rate that follows from them."""
 
+from typing import Literal
+
 import numpy as np
 
 from bimanual import geometry
@@ -7,6 +9,8 @@ from bimanual.arrays import Array, join, like, namespace, norm
 from bimanual.tasks.objects import HingedObject
 from bimanual.tasks.task import Task
 
+Tolerances = Literal["strict", "loose"]
+LOOSE = np.array([0.1, 0.5, 0.5])
 ERRORS = ("position", "rotation", "hinge")
 RESET_RADIUS_M, RESET_YAW_RAD = 0.03, 0.5
 """Appendix C.3: how far from rest a trial may start."""
@@ -14,13 +18,17 @@ EXTREME_STARTS = geometry.from_planar(np.outer([0.0, -1.0, 1.0], [0, 0, RESET_YA
 """At rest, and turned as far as a start may be."""
 
 
-def tolerances(item: HingedObject) -> np.ndarray:
-    """5 cm; the angle that moves the longest dimension by 2.5 cm; 0.5 rad at the hinge."""
-    return np.array([0.05, 0.025 / item.longest_dimension, 0.5])
+def tolerances(item: HingedObject, kind: Tolerances = "strict") -> np.ndarray:
+    """The largest position, rotation and hinge error that a trial may have, in metres and radians.
+
+    `strict` is appendix C.4: 5 cm, the angle that moves the longest dimension by 2.5 cm, and 0.5 rad at the hinge.
+    `loose` is 10 cm, 0.5 rad, and 0.5 rad at the hinge.
+    """
+    return LOOSE.copy() if kind == "loose" else np.array([0.05, 0.025 / item.longest_dimension, 0.5])
 
 
-def named_tolerances(item: HingedObject) -> dict[str, float]:
-    return dict(zip(ERRORS, tolerances(item).tolist(), strict=True))
+def named_tolerances(item: HingedObject, kind: Tolerances = "strict") -> dict[str, float]:
+    return dict(zip(ERRORS, tolerances(item, kind).tolist(), strict=True))
 
 
 def errors(state: Array, goal: Array) -> Array:
@@ -39,10 +47,10 @@ def completion(breaches: Array) -> Array:
     return (breaches.cumsum(-1) == 0).sum(-1) / breaches.shape[-1]
 
 
-def idle_completion(task: Task, rate_hz: float) -> float:
+def idle_completion(task: Task, rate_hz: float, kind: Tolerances = "strict") -> float:
     """What a robot that never moves scores."""
     goal = task.goal(rate_hz)
-    return float(completion(breached(errors(goal[0], goal[1:]), tolerances(task.item))))
+    return float(completion(breached(errors(goal[0], goal[1:]), tolerances(task.item, kind))))
 
 
 def placed(start: Array, states: Array) -> Array:
