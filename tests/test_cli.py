@@ -158,7 +158,8 @@ def test_help_loads_nothing_heavy():
     assert without(("numpy", "pydantic", "rich", *EXTRAS), "calibrate", "cameras", "--help").returncode == 0
 
 
-def test_stop_without_a_cell_does_not_pretend_to_have_stopped_anything(run):
+def test_stop_without_a_cell_does_not_pretend_to_have_stopped_anything(run, monkeypatch):
+    monkeypatch.setattr("bimanual.nodes.hotline.stop_lines", list)  # a cell that runs on this machine is left alone
     status, _, messages = run("stop")
     assert status == 1 and "--cell" in messages
 

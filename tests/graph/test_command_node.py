@@ -4,11 +4,12 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from bimanual.cli.cell import deploy
+from bimanual.cli.cell import deploy, stop
 from bimanual.control.stream import RATE_HZ
 from bimanual.files import InputError
 from bimanual.nodes import hotline, network
@@ -57,7 +58,7 @@ def test_every_way_of_stopping_brakes_the_arms(tmp_path):
         with pytest.raises(InputError, match="already running"):
             deploy(cell=cell, describe=True)
         move()
-        assert hotline.request_stop(None) is None
+        assert hotline.request_stop([hotline.stop_line(None)]) == []
         # From a terminal that has neither the graph's ROS domain nor, by now, a readable cell file.
         cell.write_text("{")
         rig.env = rig.env | {"ROS_DOMAIN_ID": "1"}
@@ -94,9 +95,34 @@ def test_a_frozen_command_node_is_not_taken_to_have_stopped(tmp_path, monkeypatc
     stops = []
     with hotline.claim(hotline.stop_line(tmp_path / "cell.yaml")) as line:
         with pytest.raises(TimeoutError):
-            hotline.request_stop(tmp_path / "runs" / ".." / "cell.yaml")
+            hotline.request_stop([hotline.stop_line(tmp_path / "runs" / ".." / "cell.yaml")])
         hotline.answer_stop(line, lambda: stops.append(1), simulated=False)
     assert stops == [1]
+
+
+def test_a_bare_stop_reaches_every_cell_on_the_machine_even_if_one_is_frozen(tmp_path, monkeypatch, capsys):
+    def serve(name):
+        wait_for(
+            lambda: hotline.answer_stop(lines[name], lambda: stopped.append(name), name == "sim") or name in stopped,
+            "a stop",
+            5,
+        )
+
+    names = {name: hotline.stop_line(tmp_path / name) for name in ("real", "sim")}
+    listed = hotline.stop_lines
+    # Whatever else runs on this machine is left alone.
+    monkeypatch.setattr(hotline, "stop_lines", lambda: [line for line in listed() if line in names.values()])
+    with hotline.claim(names["real"]) as real, hotline.claim(names["sim"]) as sim, ThreadPoolExecutor() as pool:
+        lines, stopped = {"real": real, "sim": sim}, []
+        served = pool.map(serve, lines)
+        stop()
+        assert len(list(served)) == 2 and sorted(stopped) == ["real", "sim"]
+        assert "The real cell is stopped." in capsys.readouterr().out
+        monkeypatch.setattr(hotline, "_ANSWER_S", 0.01)
+        with pytest.raises(SystemExit, match="emergency stop"):
+            stop()
+        stopped.clear()
+        assert len(list(pool.map(serve, lines))) == len(stopped) == 2
 
 
 def test_a_simulations_node_refuses_a_cell_file_that_has_become_real(tmp_path):

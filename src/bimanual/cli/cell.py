@@ -86,19 +86,21 @@ def stop(cell: Path | None = None, json: bool = False) -> None:
     """Brake both arms and keep the grip. This is not a safety-rated stop.
 
     Args:
-        cell: A cell file. Without one, the simulated cell.
+        cell: A cell file. Without one, every cell that is deployed on this machine.
         json: Print the result as JSON.
     """
     from bimanual.nodes import hotline
 
     try:
-        simulated = hotline.request_stop(cell)
+        simulated = hotline.request_stop([hotline.stop_line(cell)] if cell else hotline.stop_lines())
     except TimeoutError:
-        sys.exit("The command node does not answer. Use the hardware emergency stop.")
-    if simulated is None:
+        sys.exit("A command node does not answer. Use the hardware emergency stop.")
+    if simulated:
+        _confirm("stopped", simulated, json)
+    elif cell:
         _switch("stop", "stopped", cell, json)
     else:
-        _confirm("stopped", simulated, json)
+        sys.exit("No cell is deployed on this machine. To stop one on another, give --cell.")
 
 
 def clear(cell: Path | None = None, json: bool = False) -> None:
@@ -132,12 +134,13 @@ def _switch(service: str, done: str, path: Path | None, as_json: bool) -> None:
         services.call(service)
     finally:
         services.port.close()
-    _confirm(done, cell.simulated, as_json)
+    _confirm(done, [cell.simulated], as_json)
 
 
-def _confirm(done: str, simulated: bool, as_json: bool) -> None:
-    result = {"result": done, "simulated": simulated}
-    print(jsonlib.dumps(result) if as_json else f"The {'simulated' if simulated else 'real'} cell is {done}.")
+def _confirm(done: str, simulated: list[bool], as_json: bool) -> None:
+    """`simulated` has a value for each cell."""
+    lines = [f"The {'simulated' if each else 'real'} cell is {done}." for each in simulated]
+    print(jsonlib.dumps({"result": done, "simulated": all(simulated)}) if as_json else "\n".join(lines))
 
 
 def doctor(cell: Path | None = None, policy: str = "box", task: str | None = None, json: bool = False) -> None:

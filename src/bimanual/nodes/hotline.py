@@ -5,12 +5,15 @@
 
 import hashlib
 import os
+import re
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 _ANSWER_S = 1.0
+_SOCKETS = Path("/proc/net/unix")
 
 
 def claim(name: str) -> socket.socket | None:
@@ -45,19 +48,31 @@ def answer_stop(line: socket.socket, stop: Callable[[], None], simulated: bool) 
         line.sendto(bytes([simulated]), socket.MSG_DONTWAIT, caller or "")
 
 
-def request_stop(cell: Path | None) -> bool | None:
-    """Whether the cell that was stopped is simulated, or None if its command node is not on this machine.
+def stop_lines() -> list[str]:
+    """Those of every command node on this machine."""
+    return sorted(set(re.findall(r"@bimanual-(stop-[0-9a-f]{64})$", _SOCKETS.read_text("latin-1"), re.MULTILINE)))
 
-    Raises TimeoutError if that node does not answer. It then stops as soon as it runs again.
+
+def request_stop(names: list[str]) -> list[bool]:
+    """Stop the command nodes that hold these names. Returns, for each one that is there, whether it is simulated.
+
+    All are told before any answer is awaited. Raises TimeoutError if one does not answer. That one then stops as soon
+    as it runs again.
     """
     with _socket() as line:
-        line.bind("")  # to a free name, for the answer
-        line.settimeout(_ANSWER_S)
-        try:
-            line.sendto(b"!", _address(stop_line(cell)))
-        except ConnectionRefusedError:
-            return None
-        return bool(line.recv(1)[0])
+        line.bind("")  # to a free name, for the answers
+        line.setblocking(False)
+        told = 0
+        for name in names:
+            with suppress(ConnectionRefusedError):
+                with suppress(BlockingIOError):  # a frozen node's queue is full of earlier requests
+                    line.sendto(b"!", _address(name))
+                told += 1
+        answers, deadline = [], time.monotonic() + _ANSWER_S
+        for _ in range(told):
+            line.settimeout(max(1e-3, deadline - time.monotonic()))
+            answers.append(bool(line.recv(1)[0]))
+        return answers
 
 
 def _socket() -> socket.socket:
