@@ -6,8 +6,9 @@ import pytest
 from bimanual import geometry
 from bimanual.cell.robots import JOINTS_TO_MOTORS, MOTORS_TO_JOINTS
 from bimanual.control.commander import Commander
-from bimanual.control.drivers import JointReader, hand_joint_targets
-from bimanual.control.messages import Directive, Stop
+from bimanual.control.drivers import JointReader, hand_joint_targets, motor_temperatures
+from bimanual.control.messages import Directive, HandTemperatures, Stop
+from bimanual.control.stops import FULL_DRIVE_RAD
 from bimanual.files import RefusedError
 from bimanual.perception.fusion import Fused, Sighting
 from bimanual.policies.action import Control
@@ -24,7 +25,7 @@ class Bench:
         self.watchdog = self.commander.watchdog
         self.joints = np.concatenate([cell.home, np.full((2, 24), 0.1)], axis=1)
         self.target, self.phase, self.silent, self.sent = None, "wait", set(), ([], [])
-        self.stamp_offset = self.effort = self.force = 0.0
+        self.stamp_offset = self.effort = self.force = self.height = 0.0
         self.follows = self.sees = True
         for pendant in self.watchdog.pendants:
             pendant.program_running, pendant.speed_percent = True, 100.0
@@ -60,12 +61,15 @@ class Bench:
         if "evaluator" not in self.silent:
             self.watchdog.directive = Directive(stamp=now, phase=self.phase)
         if "fusion" not in self.silent:
-            seen = Sighting(stamp=now, state=[*geometry.IDENTITY, 0]) if self.sees else None
+            seen = Sighting(stamp=now, state=[*geometry.pose_of([0, 0, self.height]), 0]) if self.sees else None
             self.watchdog.on_fused(Fused(stamp=now, pose=seen, consensus=seen, verdicts={"a": "accepted"}))
         if self.target is not None:
             self.target = self.target + np.outer([-1, 1], np.eye(26)[0]) * 0.015 + np.eye(26)[9] * 0.01
         if "policy" not in self.silent:
             self.commander.on_target(now, now, self.target)
+
+    def heat(self, celsius):
+        self.watchdog.on_temperatures(HandTemperatures(stamp=self.now, celsius={"left THJ4": celsius}))
 
     def start(self):
         self.commander.arm(self.now)
@@ -111,6 +115,8 @@ FAULTS = {
     "leaping target": (lambda b: b.target.__setitem__((0, 4), 1.0), "tracking error", 0.04),
     "wrist force": (lambda b: setattr(b, "force", 101.0), "wrist force", 0.01),
     "5 A in a wrist motor": (lambda b: setattr(b, "effort", -5.0), "joint effort", 0.05),
+    "NaN efforts": (lambda b: setattr(b, "effort", np.nan), "NaN", 0.01),
+    "hot motor": (lambda b: b.heat(56.0), "hand temperature", 0.01),
     "second publisher": (lambda b: setattr(b.watchdog, "rival", "someone"), "second publisher", 0.01),
     "stop service": (lambda b: b.commander.stop(b.now, Stop(cause="stop requested")), "stop requested", 0.01),
 }
@@ -136,6 +142,7 @@ def test_a_fault_brakes_both_arms_keeps_the_grip_and_stays(bench, name):
         True,
         "",
     )
+    bench.heat(40.0)
     bench.joints = sent[-1] @ MOTORS_TO_JOINTS
     bench.run(0.3)
     with pytest.raises(RefusedError, match="bimanual clear"):
@@ -208,6 +215,101 @@ def test_arming_again_keeps_a_squeeze(bench):
     bench.commander.arm(bench.now)
     bench.run(0.1)
     assert bench.sent[0][-1][9] == squeeze
+
+
+def test_a_contact_force_is_not_zeroed_by_arming(bench):
+    bench.force = 60.0  # on top of the sensor's offset of 30
+    bench.run(0.01)
+    bench.start().force = 71.0
+    bench.run(0.01)
+    assert str(bench.stop) == "wrist force: 101 N at the right wrist"
+    bench.phase, bench.target = "wait", None
+    bench.run(0.5)
+    bench.commander.clear()
+    with pytest.raises(RefusedError, match=r"101 N.*Jog the hand clear"):
+        bench.commander.arm(bench.now)
+
+
+def test_a_sensors_offset_does_not_hide_a_force_that_opposes_it(bench):
+    bench.start().force = -101.0
+    bench.run(0.01)
+    assert str(bench.stop) == "wrist force: 101 N at the right wrist"
+
+
+def test_an_arm_without_efforts_cannot_be_armed(bench):
+    reader = bench.watchdog.joints.arms[1]
+    reader.update(bench.now, bench.now, reader.names, reader.positions, [])
+    with pytest.raises(RefusedError, match="left arm reports no efforts"):
+        bench.commander.arm(bench.now)
+
+
+def squeeze(bench, motor, past_rad, seconds):
+    """Close a finger of the left hand by 0.3 rad, to where it is blocked, and then by `past_rad` more."""
+    bench.commander.arm(bench.now)
+    bench.phase, start = "move", bench.joints @ JOINTS_TO_MOTORS
+    for closed, duration in ((0.3, 0.4), (0.3 + past_rad, seconds)):
+        for _ in range(round(duration / 0.02)):
+            bench.commander.on_target(bench.now, bench.now, start + np.outer([0, closed], np.eye(26)[motor]))
+            bench.silent.add("policy")
+            bench.run(0.02)
+        bench.follows = False
+
+
+@pytest.mark.parametrize(("past_rad", "stops"), [(0.3, False), (0.7, True)])
+def test_a_finger_may_be_held_back_by_a_grasp_but_no_further(bench, past_rad, stops):
+    squeeze(bench, 9, past_rad, 1.5)
+    assert bench.commander.active != stops
+    assert not stops or str(bench.stop).startswith("tracking error: the left hand's FFJ3 is 0.")
+
+
+def test_a_motor_is_not_left_at_full_drive(cell):
+    bench = Bench(cell.model_copy(update={"safety": cell.safety.model_copy(update={"hand_full_drive_s": 1.0})}))
+    squeeze(bench, 9, FULL_DRIVE_RAD[3] + 0.02, 2.0)
+    assert bench.stop.cause == "hand effort" and "left hand's FFJ3" in bench.stop.detail
+
+
+@pytest.mark.parametrize("slips", [False, True])
+def test_after_a_stop_a_grip_eases_to_half_drive_unless_the_object_slips(bench, slips):
+    squeeze(bench, 9, 0.4, 0.6)
+    bench.commander.stop(bench.now, Stop(cause="stop requested"))
+    bench.phase, sent = "wait", []
+    for tick in range(350):
+        bench.height = -0.01 if slips and tick > 200 else 0.0
+        bench.run(0.02)
+        right, left = bench.commander.standby(bench.now)
+        assert right == (None, None) and left.arm is None
+        sent += [] if left.hand is None else [(tick, left.hand[3] - bench.joints[1, 9])]
+    ticks, errors = np.transpose(sent)
+    assert ticks[0] >= 150 and ticks[-1] < 300 and errors.min() < 0.35
+    assert errors[-1] == pytest.approx(0.4 if slips else FULL_DRIVE_RAD[3] / 2, abs=0.005)
+    bench.commander.clear()
+    assert bench.commander.status(bench.now).motors[26 + 9] - bench.joints[1, 9] == pytest.approx(errors[-1])
+
+
+def test_a_paused_arm_is_sent_its_position_only_once_it_has_a_target_of_ours(cell, bench):
+    dry = Bench(cell, dry_run=True).start()
+    for each in (bench, dry):
+        each.watchdog.pendants[0].program_running = False
+        assert each.commander.standby(each.now) == [(None, None)] * 2
+    bench.watchdog.pendants[0].program_running = True
+    bench.start().watchdog.pendants[0].program_running = False
+    bench.run(0.01)
+    right, left = bench.commander.standby(bench.now)
+    assert (right.arm == bench.joints[0, :6]).all() and left.arm is None
+    bench.silent.add("arm")
+    bench.run(0.1)
+    assert bench.commander.standby(bench.now)[0].arm is None
+
+
+def test_temperatures_are_read_from_shadows_diagnostics(cell):
+    statuses = [
+        ("rh SRDMotor FFJ0", {"Temperature": "41.500000", "Measured Current": "0.02"}),
+        ("lh SRDMotor lh_THJ4", {"Temperature": "57.000000"}),
+        ("rh SRDMotor FFJ1", {}),
+        ("rh SRDMotor MFJ0", {"Temperature": "nan"}),
+        ("rh Tactile 1", {"Temperature": "1224"}),
+    ]
+    assert motor_temperatures(cell, statuses) == {"right FFJ0": 41.5, "left THJ4": 57.0}
 
 
 def test_a_dry_run_sends_nothing(cell):

@@ -36,6 +36,7 @@ class Cell(cell.Node):
     def __init__(self, *args):
         super().__init__(*args)
         self.commands, self.jogged, self.onset = ([], []), False, None
+        self.paused_at = [0.0, 0.0]
         for (side, kind), publish in list(self._publish.items()):
             if kind in ("state", "hand", "wrench"):
                 self._publish[side, kind] = lambda message, s=side, k=kind, p=publish: self.corrupt(s, k, p, message)
@@ -56,7 +57,10 @@ class Cell(cell.Node):
         super().report(now, slow, born)
 
     def _on_arm(self, side, message):
-        self.commands[side].append([time.time(), *message.data])
+        # A paused arm is sent its own position, which is no motion and is left out of the log.
+        self.paused_at[side] = time.time() if self.world.pendants[side].fault("") else self.paused_at[side]
+        if time.time() - self.paused_at[side] > 0.1:
+            self.commands[side].append([time.time(), *message.data])
         if not (side == 0 and FAULTS.get("stuck_arm")):
             super()._on_arm(side, message)
 

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, mode
 
 from bimanual.cell.cameras import Camera, Femto
 from bimanual.cell.estimator import Estimator
-from bimanual.cell.fields import Metres, Name, Placement
+from bimanual.cell.fields import Metres, Name, Placement, resolved
 from bimanual.cell.robots import ARM, SIDES, Vector
 from bimanual.cell.sides import Side
 from bimanual.files import Settings, digest_of, read_yaml, suggest, versions_up_to
@@ -49,6 +49,12 @@ class Safety(Settings):
     stall_s: float = Field(default=0.05, gt=0, le=0.5)
     """The longest gap between two commands after which streaming may carry on."""
     tracking_error_rad: float = Field(default=0.03, gt=0, le=0.5)
+    hand_tracking_error_rad: float = Field(default=0.5, gt=0, le=1.5)
+    """For each joint that a motor drives. A firm grasp holds fingers back from their commands by less."""
+    hand_full_drive_s: float = Field(default=90.0, gt=0)
+    """The longest that a hand's motor may give all that it has."""
+    hand_temperature_c: float = Field(default=55.0, gt=0, lt=60)
+    """A Shadow motor cuts out at 60, and would drop what it holds."""
     wrist_force_n: float = Field(default=100.0, gt=0)
     joint_effort: tuple[PositiveFloat, ...] = Field(
         default=tuple(0.9 * link.effort for link in ARM), min_length=6, max_length=6
@@ -102,6 +108,20 @@ class Cell(Settings):
                 raise ValueError(f"both arms have the {kind}_topic {topic}. Give each side its own arm.namespace.")
         if self.right.hand.prefix == self.left.hand.prefix:
             raise ValueError("right and left have the same hand.prefix. Give each side its own.")
+        return self
+
+    @model_validator(mode="after")
+    def _own_topics(self) -> Self:
+        """A command topic that two controllers share moves the wrong one. Cameras that share one always agree."""
+        owners = {side.arm.topic("command"): f"{name}.arm" for name, side in zip(SIDES, self.sides, strict=True)}
+        topics = {
+            f"{name}.hand.{field}": resolved("", getattr(side.hand, field))
+            for name, side in zip(SIDES, self.sides, strict=True)
+            for field in ("finger_topic", "wrist_topic")
+        } | {f"cameras.{name}.depth_topic": resolved(name, each.depth_topic) for name, each in self.cameras.items()}
+        for field, topic in topics.items():
+            if (first := owners.setdefault(topic, field)) != field:
+                raise ValueError(f"{field} is {topic}, which {first} has too. Give each its own topic.")
         return self
 
     @model_validator(mode="after")

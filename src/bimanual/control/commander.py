@@ -1,6 +1,6 @@
 """The only path to the motors: idle, armed, running or stopped."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from bimanual.arrays import clip, join
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
 from bimanual.cell.robots import JOINTS_TO_MOTORS, MOTOR_LIMITS, SIDES
+from bimanual.control.grip import Grip
 from bimanual.control.messages import Status, Stop
 from bimanual.control.stream import Stream
 from bimanual.control.watchdog import Watchdog
@@ -17,11 +18,19 @@ from bimanual.policies.motion import MotionFilter
 
 _MAX_LEAP_RAD = 0.6
 """No sound target is this far from where an arm is."""
-_HAND_STILL_RAD = 0.05
+
+
+class Standby(NamedTuple):
+    """What one side must be sent outside the stream."""
+
+    arm: np.ndarray | None = None
+    """Six joint positions."""
+    hand: np.ndarray | None = None
+    """Twenty motor positions."""
 
 
 class Commander:
-    """Nothing is sent while idle or stopped, once the arms have braked: the drivers hold their last targets."""
+    """Once the arms have braked to idle or stopped, the drivers hold their last targets. Only `standby` sends then."""
 
     def __init__(self, cell: Cell, control: Control, dry_run: bool = False) -> None:
         self.watchdog = Watchdog(cell)
@@ -33,8 +42,9 @@ class Commander:
         self._stops = 0
         self._sampled: float | None = None
         self._halted = [False, False]
-        self._grip: tuple[np.ndarray, np.ndarray] | None = None
-        """The last hand targets that were sent, and where the hands were then."""
+        self._commanded = False
+        """Whether the drivers hold a target of ours."""
+        self._grip: Grip | None = None
 
     @property
     def active(self) -> bool:
@@ -54,6 +64,11 @@ class Commander:
             raise RefusedError("the arms are still braking. Try again.")
         if fault := watchdog.unready(now):
             raise RefusedError(f"{fault}. Run `bimanual doctor`.")
+        if fault := watchdog.pressing():
+            raise RefusedError(
+                f"{fault}. Jog the hand clear with the teach pendant. If it touches nothing, check the payload and "
+                "call the driver's zero_ftsensor."
+            )
         if not watchdog.evaluator_alive(now):
             watchdog.directive = None
         elif watchdog.directive and watchdog.directive.phase != "wait":
@@ -65,7 +80,7 @@ class Commander:
             raise RefusedError(f"{names} are too close. Jog them apart with the teach pendant.")
         watchdog.begin(now, motors)
         self._stream, self._sampled, self._halted = Stream(self._filter, self._guard, motors), None, [False, False]
-        self.state = "armed"
+        self.state, self._commanded = "armed", not self._dry_run
 
     def disarm(self) -> None:
         if self.active and self._stream:
@@ -114,7 +129,7 @@ class Commander:
         if self._stream and self._sampled and abs(now - self._sampled) > self._cell.safety.stall_s:
             # The arms halted at the last command. Carrying on, even to brake, would jolt them.
             self.stop(now, Stop(cause="stalled", detail=f"nothing was sent for {(now - self._sampled) * 1000:.0f} ms"))
-            self._end_stream()
+            self._end_stream(now)
 
     def sample(self, now: float, step: float) -> list[np.ndarray | None]:
         """The next command for each side, or None for a side that must be sent nothing."""
@@ -129,8 +144,27 @@ class Commander:
                 self._halted[side] = True
                 self.stop(now, fault)
         if not self.active and not self._stream.moving:
-            self._end_stream()
+            self._end_stream(now)
         return [None if self._dry_run or halted else side for side, halted in zip(motors, self._halted, strict=True)]
+
+    def standby(self, now: float) -> list[Standby]:
+        """For each side, what keeps the targets that its drivers hold from doing harm. Call it at the hands' rate.
+
+        A paused arm's controller keeps its last target, and the arm would rush there on resuming. So while it is
+        paused, that target is replaced by where the arm is, however it is jogged. A grip is relaxed after a while.
+        """
+        watchdog = self.watchdog
+        paused = [pendant.fault(name) is not None for pendant, name in zip(watchdog.pendants, SIDES, strict=True)]
+        if not self._commanded or watchdog.rival or (self._stream and not any(paused)):
+            return [Standby(), Standby()]
+        arms = [
+            reader.positions.copy() if halted and not reader.fault(now, self._cell.safety.stale_joints_s) else None
+            for reader, halted in zip(watchdog.joints.arms, paused, strict=True)
+        ]
+        hands: list[np.ndarray | None] = [None, None]
+        if self._grip and not self._stream and not watchdog.joints.hand_fault(now):
+            hands = self._grip.relax(now, self._measured()[:, 6:], watchdog.object_position(now))
+        return list(map(Standby, arms, hands))
 
     def status(self, now: float) -> Status:
         known = self._stream or not self.watchdog.joints.fault(now)
@@ -154,11 +188,11 @@ class Commander:
     def _starting_point(self) -> np.ndarray:
         """The measured pose. Fingers that still press as they were left keep their targets, or they would let go."""
         motors = self._measured()
-        if self._grip and np.abs(self._grip[1] - motors[:, 6:]).max() < _HAND_STILL_RAD:
-            motors[:, 6:] = self._grip[0]
+        if self._grip:
+            motors[:, 6:] = self._grip.starting_point(motors[:, 6:])
         return motors
 
-    def _end_stream(self) -> None:
+    def _end_stream(self, now: float) -> None:
         if self._stream and not self._dry_run:
-            self._grip = self._stream.position[:, 6:], self._measured()[:, 6:]
+            self._grip = Grip(now, self._stream.position[:, 6:], self._measured()[:, 6:])
         self._stream = None

@@ -1,6 +1,7 @@
 """Adapters for the UR ROS 2 driver and the Shadow controllers: their joint names, their quirks, their commands."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,12 +42,29 @@ def hand_joint_targets(motors: np.ndarray) -> np.ndarray:
     return (motors @ MOTORS_TO_JOINTS)[..., 6:]
 
 
+def motor_temperatures(cell: Cell, statuses: Iterable[tuple[str, dict[str, str]]]) -> dict[str, float]:
+    """In degrees Celsius, by side and motor, from the names and values of diagnostic statuses.
+
+    Shadow's driver names a motor's status like `rh SRDMotor FFJ0` or `rh SRDMotor rh_FFJ0`.
+    """
+    found = {}
+    for name, values in statuses:
+        device, is_motor, motor = name.partition("SRDMotor ")
+        for side, prefix in zip(SIDES, (each.hand.prefix for each in cell.sides), strict=True):
+            if is_motor and (prefix.rstrip("_") in device.split() or (prefix and motor.startswith(prefix))):
+                with suppress(KeyError, ValueError):  # a joint without a motor, or a motor that gave bad data
+                    if np.isfinite(celsius := float(values["Temperature"])):
+                        found[f"{side} {motor.removeprefix(prefix)}"] = celsius
+    return found
+
+
 class JointReader:
     """The latest state of one device, from messages in any order of joints, whole or partial."""
 
     def __init__(self, label: str, names: list[str]) -> None:
         self.label, self.names = label, names
         self.positions, self.efforts = np.zeros(len(names)), np.zeros(len(names))
+        self.reports_efforts = False
         self._stamps = np.full(len(names), -np.inf)
         self._layout: tuple[list[str], list[int], list[int]] = [], [], []
         self._nan_stamp, self._ahead = -np.inf, 0.0
@@ -71,7 +89,8 @@ class JointReader:
         if unborn or self._ahead > CLOCK_SLACK_S or stamp < self._stamps[ours].max() <= now + CLOCK_SLACK_S:
             return False
         self.positions[ours], self._stamps[ours] = values, stamp
-        if len(efforts) == len(names):
+        self.reports_efforts = len(efforts) == len(names)
+        if self.reports_efforts:
             self.efforts[ours] = np.asarray(efforts)[theirs]
         return len(ours) == len(self.names)
 
@@ -105,6 +124,17 @@ class Joints:
 
     def fault(self, now: float) -> Stop | None:
         return next(filter(None, (reader.fault(now, self._max_age) for reader in self.arms + self.hands)), None)
+
+    def hand_fault(self, now: float) -> Stop | None:
+        return self.hands[0].fault(now, self._max_age) or self.hands[1].fault(now, self._max_age)
+
+    def effort_fault(self) -> Stop | None:
+        """Efforts that cannot be compared with a limit. An arm's overload would go unnoticed without them."""
+        for reader in self.arms + self.hands:
+            if not np.isfinite(reader.efforts).all():
+                return Stop(cause="NaN", detail=f"in the efforts of the {reader.label}")
+        lacking = next((reader for reader in self.arms if not reader.reports_efforts), None)
+        return Stop(cause="stale joints", detail=f"the {lacking.label} reports no efforts") if lacking else None
 
 
 @dataclass

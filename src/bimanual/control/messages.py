@@ -115,6 +115,14 @@ class Status(BaseModel):
     timing_ms: dict[str, float] = {}
 
 
+class HandTemperatures(BaseModel):
+    """From the diagnostics of the hands' drivers."""
+
+    stamp: float
+    celsius: dict[str, float]
+    """By the side and the motor, as in `right FFJ0`."""
+
+
 class Identity(BaseModel):
     """What a running graph was started with."""
 

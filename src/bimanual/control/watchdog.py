@@ -3,37 +3,35 @@
 import numpy as np
 
 from bimanual.cell.config import Cell
-from bimanual.cell.robots import ARM_JOINTS, SIDES
+from bimanual.cell.robots import JOINTS_TO_MOTORS, SIDES
 from bimanual.control.drivers import TORQUE_PER_AMPERE, Joints, Pendant
-from bimanual.control.messages import Directive, Stop
+from bimanual.control.messages import Directive, HandTemperatures, Stop
+from bimanual.control.stops import PhysicalStops, wrist_overloads
 from bimanual.control.stream import RATE_HZ
 from bimanual.perception.fusion import CLOCK_SLACK_S, MAX_HOLD_S, Fused
 
 LOST_S = 0.2
 """Without a consensus for this long, the object is lost."""
-_TRAIL_S = 0.2
-"""How far an arm may trail its commands, beyond the cell's arm delay."""
 _MAX_SILENCE_S = 0.25
 """Of an arm's wrench or speed."""
-_UNMOVED_RAD = 1e-3
-_EFFORT_SPIKE_S = 0.04
-"""A servo answers one late command with a spike of effort. An obstacle lasts longer."""
+_TEMPERATURE_AGE_S = 5.0
+"""The hands' drivers report twice a second."""
 
 
 class Watchdog:
     def __init__(self, cell: Cell) -> None:
-        self._safety = cell.safety
+        self._cell, self._safety = cell, cell.safety
         self.joints, self.pendants = Joints(cell), (Pendant(), Pendant())
         self.directive: Directive | None = None
         self.target_stamp = -np.inf
         self.rival = ""
         """Who else publishes commands or targets."""
-        self._forces, self._tare, self._force_stamps = np.zeros((2, 3)), np.zeros((2, 3)), np.full(2, -np.inf)
+        self._forces, self._force_stamps = np.zeros((2, 3)), np.full(2, -np.inf)
         self._fused: Fused | None = None
         self._seen_stamp = -np.inf
-        self._trail = np.zeros((round((_TRAIL_S + cell.timing.arm_delay_s) * RATE_HZ), 2, 6))
-        self._sent, self._armed_at = 0, np.zeros((2, 6))
-        self._effort_fine = np.zeros((2, 6))
+        self._hot: dict[str, tuple[float, float]] = {}
+        """The hand motors that were last over their limit, each with the stamp and its temperature."""
+        self._physical: PhysicalStops | None = None
 
     @property
     def slider(self) -> float:
@@ -48,21 +46,37 @@ class Watchdog:
         if fused.consensus:
             self._seen_stamp = fused.stamp
 
+    def on_temperatures(self, report: HandTemperatures) -> None:
+        """One report may be of one hand only."""
+        for motor, celsius in report.celsius.items():
+            if celsius > self._safety.hand_temperature_c:
+                self._hot[motor] = report.stamp, celsius
+            else:
+                self._hot.pop(motor, None)
+
     def on_command(self, motors: np.ndarray) -> None:
-        self._trail[self._sent % len(self._trail)] = motors[:, :6]
-        self._sent += 1
+        if self._physical:
+            self._physical.on_command(motors[None])
 
     def begin(self, now: float, motors: np.ndarray) -> None:
-        """On arming. A wrist's force sensor drifts, so it is zeroed here."""
-        self._trail[:], self._tare[:], self._effort_fine[:] = motors[:, :6], self._forces, now
-        self._armed_at[:] = motors[:, :6]
+        """On arming."""
+        self._physical = PhysicalStops(self._cell, now, motors[None], self._forces[None], RATE_HZ)
+
+    def pressing(self) -> Stop | None:
+        """A wrist force that is over the limit already. No reading is ever zeroed, since it may be a contact."""
+        return next((stop for _, stop in wrist_overloads(self._safety.wrist_force_n, self._forces[None])), None)
+
+    def object_position(self, now: float) -> np.ndarray | None:
+        """Where the cameras agree that the object is, if they do."""
+        seen = self._fused.consensus if self._fused and _fresh(now, self._fused.stamp, MAX_HOLD_S) else None
+        return np.array(seen.state[:3]) if seen else None
 
     def evaluator_alive(self, now: float) -> bool:
         return self.directive is not None and _fresh(now, self.directive.stamp, self._safety.stale_evaluator_s)
 
     def unready(self, now: float) -> Stop | None:
         """What rules out being armed at all."""
-        if fault := self.joints.fault(now):
+        if fault := self.joints.fault(now) or self.joints.effort_fault():
             return fault
         for side, name in enumerate(SIDES):
             if fault := self.pendants[side].fault(name):
@@ -71,6 +85,9 @@ class Watchdog:
                 return Stop(cause="stale joints", detail=f"the {name} arm's speed scaling is silent")
             if not _fresh(now, self._force_stamps[side], _MAX_SILENCE_S) or not np.isfinite(self._forces[side]).all():
                 return Stop(cause="stale joints", detail=f"the {name} wrist's force sensor is silent or sends NaN")
+        for motor, (stamp, celsius) in self._hot.items():
+            if now - stamp < _TEMPERATURE_AGE_S:
+                return Stop(cause="hand temperature", detail=f"the {motor} motor is at {celsius:.0f} °C; let it cool")
         if self.rival:
             return Stop(cause="second publisher", detail=self.rival)
         if not _fresh(now, self.target_stamp, self._safety.stale_policy_s):
@@ -79,7 +96,7 @@ class Watchdog:
 
     def fault(self, now: float, commanding: bool) -> Stop | None:
         """A reason to stop while armed. In a dry run nothing is `commanding`, and the arms need not follow."""
-        if fault := self.unready(now) or self._overload(now) or (commanding and self._tracking()):
+        if fault := self.unready(now) or self._physical_stop(now, commanding):
             return fault
         if self.directive and not self.evaluator_alive(now):
             return Stop(cause="dead evaluator", detail="its heartbeat has stopped")
@@ -93,30 +110,13 @@ class Watchdog:
                 return Stop(cause="lost object", detail="it is too far from its goal to act on")
         return None
 
-    def _overload(self, now: float) -> Stop | None:
-        for side, name in enumerate(SIDES):
-            force = np.linalg.norm(self._forces[side] - self._tare[side])
-            if force > self._safety.wrist_force_n:
-                return Stop(cause="wrist force", detail=f"{force:.0f} N at the {name} wrist")
-        over = np.abs([arm.efforts for arm in self.joints.arms]) * TORQUE_PER_AMPERE > self._safety.joint_effort
-        self._effort_fine[~over] = now
-        if now - self._effort_fine.min() <= _EFFORT_SPIKE_S:
-            return None
-        side, joint = divmod(int(self._effort_fine.argmin()), 6)
-        amperes = abs(self.joints.arms[side].efforts[joint])
-        return Stop(cause="joint effort", detail=f"the {SIDES[side]} {ARM_JOINTS[joint]} draws {amperes:.1f} A")
-
-    def _tracking(self) -> Stop | None:
-        """An arm lags by an amount that is not known exactly, but it should be somewhere it was lately sent."""
-        measured = self.joints.positions[:, :6]
-        off = np.maximum(self._trail.min(0) - measured, measured - self._trail.max(0))
-        if off.max() <= self._safety.tracking_error_rad:
-            return None
-        side, joint = divmod(int(off.argmax()), 6)
-        detail = f"the {SIDES[side]} {ARM_JOINTS[joint]} is {off.max():.3f} rad off"
-        if np.abs(measured - self._armed_at)[side].max() < _UNMOVED_RAD:
-            detail += ", and the arm has not moved at all. Is its forward_position_controller active?"
-        return Stop(cause="tracking error", detail=detail)
+    def _physical_stop(self, now: float, commanding: bool) -> Stop | None:
+        assert self._physical
+        torques = np.array([arm.efforts for arm in self.joints.arms]) * TORQUE_PER_AMPERE
+        stops = list(self._physical.overloads(now, self._forces[None], torques[None]))
+        if commanding:
+            stops += self._physical.tracking(now, (self.joints.positions @ JOINTS_TO_MOTORS)[None])
+        return stops[0][1] if stops else None
 
 
 def _fresh(now: float, stamp: float, max_age: float) -> bool:

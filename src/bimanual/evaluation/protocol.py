@@ -20,7 +20,7 @@ from bimanual.policies.pilot import Pilot
 
 _OVERRUN_S = 1.0
 """How long a trial may outlast its goal while the last pose is awaited."""
-_TRIAL_STOPS = ("lost object", "collision ahead", "wrist force", "joint effort", "tracking error")
+_TRIAL_STOPS = ("lost object", "collision ahead", "wrist force", "joint effort", "hand effort", "tracking error")
 """Stops that a failed trial can cause by itself. In simulation these, and only these, are cleared without a person."""
 
 

@@ -13,7 +13,7 @@ from std_srvs.srv import SetBool, Trigger
 
 from bimanual.cell.config import Cell
 from bimanual.control.commander import Commander
-from bimanual.control.messages import Directive, Stop
+from bimanual.control.messages import Directive, HandTemperatures, Stop
 from bimanual.control.stream import HAND_EVERY, RATE_HZ, samples_per_period
 from bimanual.control.timing import Durations
 from bimanual.files import InputError, RefusedError
@@ -52,6 +52,8 @@ class Node:
         self._wrenches = [port.mailbox(WrenchStamped, topics.arm(side, "wrench")) for side in range(2)]
         port.receive(Directive, "directive", lambda directive: setattr(watchdog, "directive", directive), primed=True)
         port.receive(Fused, "fused", watchdog.on_fused)
+        if not port.lockstep:
+            port.receive(HandTemperatures, "hand_temperatures", watchdog.on_temperatures)
         port.listen(JointState, topics.own("target"), self._on_target)
         self._serve(SetBool, "arm", lambda ask: self._commander.arm(port.now) if ask.data else self._commander.disarm())
         self._serve(Trigger, "stop", lambda _: self._stop())
@@ -104,6 +106,9 @@ class Node:
                 commander.watch(port.now)
             elif self._hotline:
                 hotline.answer_stop(self._hotline, self._stop, port.cell.simulated)
+            if tick % HAND_EVERY == 2:
+                for output, standby in zip(self._outputs, commander.standby(port.now), strict=False):
+                    output.stand_by(standby, HAND_EVERY / RATE_HZ)
             while self._answers and not commander.streaming:
                 self._answers.pop(0)()
             if tick % _RIVALS_EVERY == 2:

@@ -11,7 +11,8 @@ from visualization_msgs.msg import MarkerArray
 from bimanual.calibration import bumps
 from bimanual.cell.config import Cell
 from bimanual.cell.urdf import JOINT_NAMES
-from bimanual.control.messages import Directive, Status, Step
+from bimanual.control.drivers import motor_temperatures
+from bimanual.control.messages import Directive, HandTemperatures, Status, Step
 from bimanual.nodes.convert import WORLD, from_pose, named_values, to_stamp
 from bimanual.nodes.graph import Options
 from bimanual.nodes.markers import Markers
@@ -28,7 +29,10 @@ class Node:
         self.port = port = Port("monitor", cell, options.domain)
         outputs = {"markers": MarkerArray, "joint_states": JointState, "object": PoseArray, "consensus": PoseArray}
         self._publish = {name: port.publisher(kind, port.topics.own(name), depth=5) for name, kind in outputs.items()}
-        self._publish_diagnostics = port.publisher(DiagnosticArray, f"{port.topics.prefix}/diagnostics")
+        diagnostics = f"{port.topics.prefix}/diagnostics"
+        self._publish_diagnostics = port.publisher(DiagnosticArray, diagnostics)
+        self._send_temperatures = port.sender("hand_temperatures")
+        port.listen(DiagnosticArray, diagnostics, self._on_diagnostics, foreign=True)
         self._bumps = bumps.BumpWatch()
         self._latest: dict[type, Any] = {}
         for kind, name in ((Directive, "directive"), (Fused, "fused"), (Step, "step"), (Status, "status")):
@@ -54,6 +58,12 @@ class Node:
                     self._publish[name](poses)
             if tick % _RATE_HZ == 0:
                 self._diagnose(now, fused, step, status)
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        """A hand's report has hundreds of values. The command node has no time to decode them, so it is done here."""
+        statuses = ((each.name, {pair.key: pair.value for pair in each.values}) for each in message.status)
+        if celsius := motor_temperatures(self.port.cell, statuses):
+            self._send_temperatures(HandTemperatures(stamp=self.port.now, celsius=celsius))
 
     def _diagnose(self, now: float, fused: Fused | None, step: Step | None, status: Status | None) -> None:
         ok, warn, error, silent = (

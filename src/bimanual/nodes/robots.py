@@ -12,6 +12,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Float64, Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from bimanual.control.commander import Standby
 from bimanual.control.drivers import HAND_GROUPS, Joints, Pendant, hand_joint_names, hand_joint_targets
 from bimanual.nodes.convert import doubles, seconds
 from bimanual.nodes.port import Port
@@ -83,8 +84,17 @@ class Output:
         motors = np.reshape(samples, (-1, 26))
         self._arm.data = doubles(motors[:, :6])
         self._publish_arm(self._arm)
-        if not hands:
-            return
+        if hands:
+            self._send_hand(motors, step)
+
+    def stand_by(self, standby: Standby, step: float) -> None:
+        if standby.arm is not None:
+            self._arm.data = doubles(standby.arm)
+            self._publish_arm(self._arm)
+        if standby.hand is not None:
+            self._send_hand(np.pad(standby.hand, (6, 0))[None], step)
+
+    def _send_hand(self, motors: np.ndarray, step: float) -> None:
         for index in range(len(self._points), len(motors)):
             self._points.append(JointTrajectoryPoint(time_from_start=Duration(nanosec=round(1e9 * step * (index + 1)))))
         joints = hand_joint_targets(motors)

@@ -32,7 +32,7 @@ class SimulatedCell:
         self._cell, self._task, self._timestep = cell, task, timestep
         self.physics = MujocoBackend(build_scene(cell, task.item, timestep), 1)
         self.pendants = [Pendant(program_running=True, speed_percent=100.0) for _ in range(2)]
-        self.ignored_commands = 0
+        self.ignored_commands, self._paused = 0, [False, False]
         self._waiting: dict[tuple[int, str], deque[np.ndarray]] = {
             (side, group): deque(maxlen=backlog) for side in range(2) for group in ("arm", *HAND_GROUPS)
         }
@@ -70,6 +70,7 @@ class SimulatedCell:
             for (side, group), waiting in self._waiting.items():
                 if waiting:
                     self._accept(side, group, waiting.popleft())
+            self._pause_or_resume()
             self._delayed.append(self._targets @ JOINTS_TO_MOTORS)
             commands[0, step] = self._delayed[0]
         running = self._directive if self._directive and self._directive.phase == "run" else None
@@ -92,12 +93,26 @@ class SimulatedCell:
             self.ignored_commands += 1
         elif group != "arm":
             self._targets[side, 6:][HAND_GROUPS[group]] = values
-        elif self.pendants[side].fault(""):
-            return
-        elif any(
-            np.abs(values - near[side, :6]).max() <= MAX_JUMP_RAD for near in (self._targets, self.physics.joints[0])
-        ):
-            self._targets[side, :6] = values
+        else:
+            self._controller_targets[side] = values
+            if not self.pendants[side].fault(""):
+                self._servo(side)
+
+    def _pause_or_resume(self) -> None:
+        """A paused arm halts, and on resuming goes to its controller's target: no `controller_stopper` is assumed."""
+        for side, pendant in enumerate(self.pendants):
+            paused = pendant.fault("") is not None
+            if paused and not self._paused[side]:
+                self._targets[side, :6] = self.physics.joints[0, side, :6]
+            elif self._paused[side] and not paused:
+                self._servo(side)
+            self._paused[side] = paused
+
+    def _servo(self, side: int) -> None:
+        target = self._controller_targets[side]
+        nears = self._accepted[side], self.physics.joints[0, side, :6]
+        if any(np.abs(target - near).max() <= MAX_JUMP_RAD for near in nears):
+            self._targets[side, :6] = self._accepted[side] = target
         else:
             self.ignored_commands += 1
 
@@ -108,6 +123,7 @@ class SimulatedCell:
         self.physics.vary(only.ids, self._setup.variation)
         self.physics.reset(only, motors[None], state[None])
         self._targets = self.physics.joints[0]
+        self._controller_targets, self._accepted = self._cell.home, self._cell.home
         self._delayed = deque([motors], maxlen=round(self._cell.timing.arm_delay_s / self._timestep) + 1)
         for waiting in self._waiting.values():
             waiting.clear()
