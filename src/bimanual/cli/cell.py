@@ -32,7 +32,7 @@ def deploy(
     from bimanual.cell import urdf
     from bimanual.cell.config import load_cell
     from bimanual.cell.topics import Topics
-    from bimanual.cli.common import checked, graph_options
+    from bimanual.cli.common import checked, graph_options, require_fit
     from bimanual.cli.terminal import say
     from bimanual.files import FailureError, InputError
     from bimanual.nodes import graph, hotline, network
@@ -44,8 +44,11 @@ def deploy(
     domain = network.deploy_domain() if config.simulated else None
     options = graph_options(bundle, cell, domain=domain, dry_run=dry_run, claim_domain=config.simulated)
     processes = graph.declare(config, options, machine)
-    if any(process.name == "command" for process in processes) and hotline.claimed(hotline.stop_line(cell)):
+    commands = any(process.name == "command" for process in processes)
+    if commands and hotline.claimed(hotline.stop_line(cell)):
         raise InputError(f"A graph is already running for {cell}, perhaps as a dry run. End it first.")
+    if commands and not dry_run:
+        require_fit(config, bundle, cell)
     if describe:
         description = {
             "processes": [process.model_dump() for process in processes],
@@ -157,8 +160,10 @@ def doctor(cell: Path | None = None, policy: str = "box", task: str | None = Non
     from bimanual.cell.config import load_cell
     from bimanual.cli.common import checked, graph_options
     from bimanual.cli.terminal import progress
+    from bimanual.control.wiring import Finding
     from bimanual.nodes import graph, network
     from bimanual.nodes.doctor import examine
+    from bimanual.sim_bridge.rehearsal import REMEDY, rehearse
 
     config = load_cell(cell)
     bundle = checked(config, policy, task)
@@ -177,6 +182,8 @@ def doctor(cell: Path | None = None, policy: str = "box", task: str | None = Non
             findings = examine(
                 config, bundle, domain, patience_s, lambda stage, share: report(stage, share, ""), stack.close
             )
+    why = rehearse(config, bundle)
+    findings = [*findings, Finding.of("rehearsal", not why, why or "the policy fits this cell", REMEDY)]
     healthy = all(finding.ok for finding in findings)
     if json:
         print(jsonlib.dumps({"ok": healthy, "findings": [finding.model_dump() for finding in findings]}, indent=1))

@@ -39,6 +39,17 @@ def checked(cell: Cell, policy: str, task: str | None) -> Bundle:
     return bundle
 
 
+def require_fit(cell: Cell, bundle: Bundle, path: Path | None) -> None:
+    """Refuse a policy that fails its rehearsal in this cell, whose file is `path`."""
+    from bimanual.cli.terminal import say
+    from bimanual.sim_bridge.rehearsal import REMEDY, rehearse
+
+    if not cell.simulated:
+        say(f"Rehearsing {bundle.task.name} in a simulation of {path}.")
+    if why := rehearse(cell, bundle):
+        raise InputError(f"{bundle.task.name} cannot run in {path or 'the simulated cell'}: {why}. {REMEDY}")
+
+
 def graph_options(bundle: Bundle, cell: Path | None, **others: Any) -> Options:
     task = str(bundle.task_file) if bundle.task_file else None
     return Options(policy=str(bundle.folder), task=task, cell=str(cell.resolve()) if cell else None, **others)

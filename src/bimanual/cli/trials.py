@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from bimanual.cell.config import Cell, load_cell
-from bimanual.cli.common import check_inject, check_numbers, checked, graph_options
+from bimanual.cli.common import check_inject, check_numbers, checked, graph_options, require_fit
 from bimanual.cli.terminal import Person, print_report, progress, say
 from bimanual.control.messages import Directive, Fault
 from bimanual.evaluation.guide import Guide
@@ -17,7 +17,7 @@ from bimanual.evaluation.results import Run, Trial, describe_run
 from bimanual.evaluation.session import Session
 from bimanual.evaluation.store import POLICY, RESULTS, RunFolder
 from bimanual.files import FailureError, InputError, full_disk, lock_folder
-from bimanual.nodes import graph, network
+from bimanual.nodes import graph, hotline, network
 from bimanual.nodes.link import GraphLink
 from bimanual.policies.bundle import Bundle, load_bundle
 from bimanual.tasks.metric import Tolerances
@@ -101,6 +101,9 @@ def connect(request: Request, stack: ExitStack) -> tuple[Cell, Bundle, GraphLink
     starts = cell.simulated and domain is None
     # Without --policy, the goal is for whichever policy a running graph turns out to have.
     bundle = checked(cell, request.policy or "box", request.task if request.policy or starts else None)
+    # `deploy` has rehearsed what a running graph runs, and any other policy or cell is refused below.
+    if domain is None and cell.network == "local" and (starts or not hotline.claimed(hotline.stop_line(request.cell))):
+        require_fit(cell, bundle, request.cell)
     if starts:
         domain, lock = network.claim_private()
         stack.enter_context(lock)

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bimanual.arrays import join
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Directive, Step
 from bimanual.control.skill_pilot import SkillPilot
+from bimanual.control.travel import whole_turns
 from bimanual.perception.fusion import GATE, Estimate, Fused, Fusion
 from bimanual.policies import action
 from bimanual.policies.pilot import Pilot
@@ -55,6 +57,8 @@ class Autopilot:
         self._lead_s = pilot.control.lead_s + cell.timing.arm_delay_s
         self._smoothed: np.ndarray | None = None
         self._target: np.ndarray | None = None
+        self._ready = pilot.arms.reach(pilot.plan.wrists[0])
+        self._turns: np.ndarray | None = None
 
     def step(self, now: float, joints: np.ndarray | None, fused: Fused | None, directive: Directive | None) -> Step:
         """No target is given unless everything that it needs is at hand."""
@@ -65,7 +69,7 @@ class Autopilot:
             joints=None if joints is None else joints.ravel().tolist(),
         )
         if directive is None or directive.phase != "run":
-            self._smoothed = None
+            self._smoothed = self._turns = None
             self._skills.rest(directive)
         step.skills = self._skills.loaded
         if directive is None or joints is None or now - directive.stamp > self._max_age:
@@ -74,13 +78,15 @@ class Autopilot:
             self._target = directive.route.at(directive.time_at(now))
         elif directive.phase == "run" and fused and fused.pose and directive.cue:
             elapsed, seen, last = directive.time_at(now), np.array(fused.pose.state), self._target
-            if last is None or not (targets := self._skills.targets(directive.cue, elapsed, joints, seen, last)):
+            unwound = self._unwound(joints)
+            if last is None or not (targets := self._skills.targets(directive.cue, elapsed, unwound, seen, last)):
                 return step
             self._target = action.motor_targets(self._pilot.arms, targets.wrists, targets.hands, last)
         elif directive.phase == "run" and fused and fused.pose:
             pilot, start = self._pilot, directive.start_pose
             time, seen_time = (np.array(directive.time_at(stamp)) for stamp in (now, fused.pose.stamp))
-            chosen = self._network(pilot.observe(start, time, joints, np.array(fused.pose.state), seen_time))
+            seen = np.array(fused.pose.state)
+            chosen = self._network(pilot.observe(start, time, self._unwound(joints), seen, seen_time))
             before = action.plain_action(pilot.plan.hands[0]) if self._smoothed is None else self._smoothed
             self._smoothed = action.smooth(pilot.control, before, chosen)
             wrists, hands = pilot.targets(start, time + directive.speed * self._lead_s, self._smoothed)
@@ -92,3 +98,9 @@ class Autopilot:
             return step
         step.target = self._target.ravel().tolist()
         return step
+
+    def _unwound(self, joints: np.ndarray) -> np.ndarray:
+        """The joints as they would read in training, without the whole turns that they had as the trial began."""
+        if self._turns is None:
+            self._turns = whole_turns(joints[:, :6], self._ready)
+        return join(joints[:, :6] - self._turns, joints[:, 6:])

@@ -1,27 +1,24 @@
 """Guides a person through trials on a real cell. The robots are disarmed whenever the person may be near them."""
 
 from collections.abc import Callable
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from bimanual import geometry
 from bimanual.calibration import bumps
 from bimanual.cell.config import Cell
-from bimanual.control.messages import Route
-from bimanual.control.routes import Routes
-from bimanual.evaluation.placement import is_down, placement
+from bimanual.control.routes import NoRouteError, Routes
+from bimanual.control.travel import Travel
+from bimanual.evaluation.placement import placement
+from bimanual.evaluation.recovery import MOVES, Move, Proposal, Recovery
 from bimanual.evaluation.results import Trial
-from bimanual.evaluation.session import SETTLE_S, Session, StoppedError
+from bimanual.evaluation.session import Session, StoppedError
 from bimanual.files import AbortedError, RefusedError
 from bimanual.policies.pilot import Pilot
 
-Move = Literal["lower", "release", "release unseen", "home"]
-_MOVES: dict[Move, str] = {
-    "lower": "set the object down",
-    "release": "let go of the object",
-    "release unseen": "open the hands. The cameras do not see the object, so first take it out of them",
-    "home": "move the arms home, by the shortest way for each joint",
-}
+_SWEEP = "sweep"
+_SAME_TRAVEL_RAD = 0.1
 
 
 class Operator(Protocol):
@@ -48,8 +45,8 @@ def arming_question(cell: Cell) -> str:
 
 class Guide:
     def __init__(self, cell: Cell, pilot: Pilot, session: Session, operator: Operator) -> None:
-        self._cell, self._item, self._session, self._operator = cell, pilot.item, session, operator
-        self._routes = Routes(cell, pilot)
+        self._cell, self._pilot, self._item = cell, pilot, pilot.item
+        self._session, self._operator, self._routes = session, operator, Routes(cell, pilot, session.tick)
         self._warning = ""
 
     def begin(self) -> None:
@@ -68,69 +65,90 @@ class Guide:
 
         while True:
             self._go_home(cautious=True)
+            travel = self._approach(self._item.rest)
             question = f"Trial {index + 1}. The robots are disarmed. Place the object, step clear, press Enter to run."
-            self._confirm(problem + question, watch)
+            usual = f" To reach their start with the object centred: {travel}." * isinstance(travel, Travel)
+            self._confirm(problem + question + usual, watch)
             state = session.steady
             if state is None or not placement(state, self._item)[0]:
                 problem = "Not yet: the object must lie still in the reset region. "
             elif not self._routes.at_home(session.motors):
                 problem = "The arms had been moved. "
-            elif not (problem := self._arm()):
+            elif isinstance(travel := self._approach(state), str):
+                problem = f"Not with the object there: {travel}. "
+            elif travel.long and self._confirm(_next("move to the start", travel)).strip().lower() != _SWEEP:
+                problem = "The sweep was not asked for. "
+            elif not (problem := self._arm(sweep=travel.long)):
                 return state
 
     def put_back(self, trial: Trial) -> None:
         self._warning = "".join(f"{bumps.describe(name, size)}\n" for name, size in trial.moved_cameras.items())
         self._go_home(cautious=trial.completion < 1)
 
+    def _approach(self, state: np.ndarray) -> Travel | str:
+        """Its travel with the object in this state, or why there is no route."""
+        try:
+            return Travel.of(
+                self._routes.approach(self._session.motors, geometry.from_planar(geometry.to_planar(state)))
+            )
+        except NoRouteError as error:
+            return str(error)
+
     def _go_home(self, cautious: bool) -> None:
         """Set the object down, let go, and return. After a failure or a stop, the person confirms each move."""
-        session, released, problem = self._session, False, ""
+        session, problem = self._session, ""
+        recovery = Recovery(self._cell, self._pilot, session, self._routes, on_goal=not cautious)
         while True:
-            session.wait(SETTLE_S)
-            move = self._next_move(released)
-            cautious = cautious or not session.armed or move == "release unseen"
-            if cautious or move is None:
-                session.disarm()
-                move = self._next_move(released)  # from the measured pose now, not from the last command
+            recovery.settle()
+            cautious = cautious or not session.armed
+            if cautious or recovery.done:
+                session.disarm()  # what follows starts from the measured pose, not from the last command
             if session.status.stop:
                 self._confirm(f"Stopped: {session.status.stop}. Remove the cause, then press Enter to clear the stop.")
                 session.request("clear")
                 continue
-            if move is None:
+            if recovery.done:
                 return
             if cautious:
-                self._confirm(f"{problem}Next: {_MOVES[move]}. Step clear and press Enter to arm and move.")
-                if self._next_move(released) != move or (problem := self._arm()):
-                    continue  # what was agreed to is no longer what is needed
-            try:
-                session.move(self._route(move), _MOVES[move])
-                released = released or move != "lower"
-                cautious = cautious or (move == "lower" and self._next_move(released) == "lower")
-            except StoppedError:
+                if not (proposal := self._agreed(recovery, problem)):
+                    problem = ""
+                    continue
+                if problem := self._arm(sweep=Travel.of(proposal.legs).long):
+                    continue
+            elif (proposal := recovery.propose()).caution or Travel.of(proposal.legs).long:
                 cautious = True
+                continue
+            try:
+                recovery.carry_out(proposal)
+            except StoppedError as error:
+                cautious, problem = True, "" if session.status.stop else f"The move ended: {error}. "
 
-    def _next_move(self, released: bool) -> Move | None:
-        motors, seen = self._session.motors, self._session.seen
-        if self._routes.at_home(motors):
+    def _agreed(self, recovery: Recovery, problem: str, chosen: Move | None = None) -> Proposal | None:
+        """The move that the person has agreed to, if it is still the one that is needed."""
+        proposal = recovery.propose(chosen)
+        others = ", ".join(move for move in MOVES if move != proposal.move)
+        if proposal.legs:
+            question = _next(MOVES[proposal.move], Travel.of(proposal.legs), proposal.caution)
+        else:
+            question = (
+                f"The robots cannot {MOVES[proposal.move]} ({proposal.caution}). Take the object away or jog the "
+                "arms with the teach pendant, and press Enter."
+            )
+        answer = self._confirm(f"{problem}{question} For another move, type one of: {others}.").strip().lower()
+        if other := next((move for move in MOVES if move == answer and move != proposal.move), None):
+            return self._agreed(recovery, "", other)
+        if not proposal.legs or (Travel.of(proposal.legs).long and answer != _SWEEP):
             return None
-        if released or not self._routes.could_hold(motors):
-            return "home"
-        return "release unseen" if seen is None else "release" if is_down(self._cell, seen) else "lower"
+        now = recovery.propose(chosen)  # the arms may have been jogged, or the object moved
+        if (now.move, now.caution) != (proposal.move, proposal.caution):
+            return None
+        told, travel = Travel.of(proposal.legs), Travel.of(now.legs)
+        return now if (travel.radians < told.radians + _SAME_TRAVEL_RAD).all() and travel.long == told.long else None
 
-    def _route(self, move: Move) -> list[Route]:
-        motors, seen = self._session.motors, self._session.seen
-        if move == "home":
-            return self._routes.home(motors, seen)
-        if move != "lower":
-            return self._routes.release(motors)
-        if seen is None:
-            raise StoppedError("the object is no longer seen")
-        return self._routes.lower(motors, seen, self._session.directive.start_pose)
-
-    def _arm(self) -> str:
+    def _arm(self, sweep: bool) -> str:
         """Why it was refused, or nothing."""
         try:
-            self._session.arm()
+            self._session.arm(sweep)
         except RefusedError as error:
             return f"Cannot arm: {error} "
         return ""
@@ -142,3 +160,13 @@ class Guide:
             each_tick()
             self._session.tick()
         return answer
+
+
+def _next(move: str, travel: Travel, caution: str = "") -> str:
+    how = "Step clear and press Enter to arm and move."
+    if travel.long:
+        how = (
+            "That is a long sweep, as when a joint is wound a full turn. Jog the arm nearer with the teach pendant and "
+            f"press Enter, or check its cables and all around it, step clear and type {_SWEEP}."
+        )
+    return " ".join(filter(None, (f"Next: {move} ({travel}).", caution, how)))

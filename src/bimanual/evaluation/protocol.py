@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from bimanual import geometry
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Scene, Stop
-from bimanual.control.routes import Routes
+from bimanual.control.routes import NoRouteError, Routes
 from bimanual.evaluation.results import Trial
 from bimanual.evaluation.scorer import Scorer
 from bimanual.evaluation.session import Session, StoppedError
@@ -85,10 +85,35 @@ def conduct(
         raise
 
 
+def run_trial(
+    cell: Cell, pilot: Pilot, session: Session, routes: Routes, scorer: Scorer, start: np.ndarray, name: str
+) -> None:
+    """Move to the start and run the goal, until the scorer has decided or StoppedError is raised.
+
+    The robots are armed, the session's listener feeds `scorer`, and `start` is the object's x, y and yaw.
+    """
+
+    def over() -> bool:
+        late = session.directive.time - pilot.plan.duration
+        # A simulated trial runs on after a breach, so that the measured score does not cut the true one short.
+        ended = scorer.decided and (late >= 0 or not cell.simulated)
+        return ended or late > _OVERRUN_S * session.directive.speed
+
+    session.set(start=tuple(start.tolist()))
+    try:
+        approach = routes.approach(session.motors, geometry.from_planar(start))
+    except NoRouteError as error:
+        raise StoppedError(str(error.stop)) from None
+    session.move(approach, f"{name}: moving to the start")
+    session.play(cell.speed, over, phase="run", text=name)
+    if not scorer.decided:
+        raise StoppedError("stale poses: the end of the goal was not seen")
+
+
 class Evaluator:
     def __init__(self, cell: Cell, pilot: Pilot, folder: RunFolder, session: Session, attendant: Attendant) -> None:
         self._cell, self._pilot, self._folder, self._session, self._attendant = cell, pilot, folder, session, attendant
-        self._routes, self._run = Routes(cell, pilot), uuid.uuid4().hex[:8]
+        self._routes, self._run = Routes(cell, pilot, session.tick), uuid.uuid4().hex[:8]
 
     def run(self, on_trial: Callable[[Trial], None]) -> None:
         conduct(self._session, self._attendant, self._folder.remaining(), self._trial, on_trial)
@@ -103,21 +128,10 @@ class Evaluator:
             scorer.feed(message)
             self._folder.record(message)
 
-        def over() -> bool:
-            late = session.directive.time - self._pilot.plan.duration
-            # A simulated trial runs on after a breach, so that the measured score does not cut the true one short.
-            ended = scorer.decided and (late >= 0 or not self._cell.simulated)
-            return ended or late > _OVERRUN_S * session.directive.speed
-
         self._folder.begin(index)
         session.listener = listen
-        session.set(start=tuple(start.tolist()))
         try:
-            approach = self._routes.approach(session.motors, geometry.from_planar(start))
-            session.move(approach, f"Trial {index + 1}: moving to the start")
-            session.play(self._cell.speed, over, phase="run", text=f"Trial {index + 1}")
-            if not scorer.decided:
-                raise StoppedError("stale poses: the end of the goal was not seen")
+            run_trial(self._cell, self._pilot, session, self._routes, scorer, start, f"Trial {index + 1}")
         except StoppedError as error:
             listen(Stop(cause=str(error), stamp=session.link.now))
         except BaseException as error:

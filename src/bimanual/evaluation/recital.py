@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from bimanual import geometry
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Cue, Scene, Step, Truth
-from bimanual.control.routes import Routes
+from bimanual.control.routes import NoRouteError, Routes
 from bimanual.evaluation.placement import is_down
 from bimanual.evaluation.protocol import Attendant
 from bimanual.evaluation.results import Report, Trial
@@ -47,7 +47,7 @@ class Recital:
                 if approach:
                     self._approach(skill, lets_go=place > 0)
                 truly.append(self._perform(skill, place))
-        except StoppedError as error:
+        except (StoppedError, NoRouteError) as error:
             reason = f"{self._links[len(truly)].skill.instruction}: {error}"
         except AbortedError as error:
             reason = f"aborted: {error}"
@@ -71,11 +71,11 @@ class Recital:
             )
 
     def _approach(self, skill: Skill, lets_go: bool) -> None:
-        session, routes = self._session, Routes(self._cell, skill.waiting(self._pilot))
+        session, routes = self._session, Routes(self._cell, skill.waiting(self._pilot), self._session.tick)
         if lets_go:
             if not is_down(self._cell, self._seen):
                 raise StoppedError("the object is not on its support, so the hands keep hold")
-            session.move(routes.release(session.motors), "letting go")
+            session.move(routes.release(session.motors, self._seen), "letting go")
         session.move(routes.approach(session.motors, anchor_at(self._seen)), f"moving to {skill.instruction}")
 
     def _perform(self, skill: Skill, place: int) -> bool:

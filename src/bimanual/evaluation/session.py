@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from bimanual import geometry
 from bimanual.control.messages import Directive, Route, Status, Step, Truth
+from bimanual.control.travel import Travel
 from bimanual.files import AbortedError, RefusedError
 from bimanual.perception.fusion import Fused, Sighting
 from bimanual.tasks import metric
@@ -20,7 +21,7 @@ _STEADY_FRAMES, _STEADY = 8, np.array([0.004, 0.02, 0.05])
 
 
 class StoppedError(Exception):
-    """The command node ended a motion."""
+    """A motion was ended early, or refused."""
 
 
 class Link(Protocol):
@@ -51,6 +52,7 @@ class Session:
         self._began, self._deaf = link.now, {Fused, Step, Status}
         """The kinds of message whose sender has not yet shown that it hears the directives."""
         self._stops_at_arming = 0
+        self._may_sweep = simulated
 
     @property
     def armed(self) -> bool:
@@ -131,7 +133,9 @@ class Session:
             lambda: self.status.stamp > answered, "the command node's clock is behind this one. Synchronise them"
         )
 
-    def arm(self) -> None:
+    def arm(self, sweep: bool = False) -> None:
+        """`sweep` says that a person has asked for a long sweep. On a real cell, it permits one as the next move."""
+        self._may_sweep = sweep or self._simulated
         self.wait(SETTLE_S / 2)  # the command node refuses until it has heard that no move is asked for
         self._stops_at_arming = self.status.stops
         self.request("arm")
@@ -147,12 +151,18 @@ class Session:
             with suppress(AbortedError, RefusedError):
                 self.link.call("stop" if self.status.state in ("armed", "running") else "disarm")
 
-    def move(self, legs: list[Route], text: str) -> None:
+    def move(self, legs: list[Route], text: str, check: Callable[[], None] = lambda: None) -> None:
+        """`check` is called each tick, and ends the move by raising StoppedError."""
+
         def arrived() -> bool:
+            check()
             return self.directive.route is None or self.directive.time >= self.directive.route.duration + SETTLE_S
 
+        travel, may_sweep, self._may_sweep = Travel.of(legs), self._may_sweep, self._simulated
+        if travel.long and not may_sweep:
+            raise StoppedError(f"a long sweep was not asked for: {travel}")
         for leg in legs:
-            self.play(1.0, arrived, phase="move", route=leg, text=text)
+            self.play(1.0, arrived, phase="move", route=leg, text=f"{text} ({travel})")
 
     def play(self, speed: float, done: Callable[[], bool], **fields: Any) -> None:
         """Run the directive's clock from 0, at `speed` times the arms' speed slider."""
