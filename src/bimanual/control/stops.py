@@ -108,4 +108,5 @@ def wrist_overloads(limit_n: float, forces: np.ndarray) -> Stops:
 def _worst(values: np.ndarray, limit: float) -> Iterator[tuple[int, int, int]]:
     """The index of the largest of (worlds, 2, n) values, in each world that has one over the limit."""
     for world in np.flatnonzero(values.max((1, 2)) > limit):
-        yield int(world), *divmod(int(values[world].argmax()), values.shape[2])
+        side, index = divmod(int(values[world].argmax()), int(values.shape[2]))
+        yield int(world), side, index

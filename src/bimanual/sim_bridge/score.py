@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bimanual.arrays import Array
-from bimanual.cell.collision import CollisionModel
+from bimanual.arrays import Array, join
 from bimanual.cell.config import Cell
+from bimanual.control.routes import NoRouteError, Routes
 from bimanual.evaluation.results import Trial, breach_reason
 from bimanual.policies.bundle import Bundle
 from bimanual.policies.pilot import Pilot
+from bimanual.sim_bridge.batch_stops import BatchStops
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.plans import Plans
 from bimanual.sim_bridge.setups import Setup
@@ -41,8 +42,12 @@ def run_trials(
     plans: Plans | None = None,
     tolerances: metric.Tolerances = "strict",
 ) -> list[Trial]:
-    """Scored on true poses. A trial also ends where the collision guard would stop it. `plans` has one for each."""
-    guard, trials, size = CollisionModel(cell), list[Trial](), len(setups) if plans else _BATCH
+    """Score an actor on true poses. A trial also ends where the command node would stop it.
+
+    One fails at once if no route leads from home to its start. With `plans`, which has one for each trial, routes are
+    not looked for.
+    """
+    routes, trials, size = Routes(cell, pilot), list[Trial](), len(setups) if plans else _BATCH
     limits = metric.tolerances(pilot.item, tolerances)
     for first in range(0, len(setups), size):
         batch = setups[first : first + size]
@@ -50,17 +55,21 @@ def run_trials(
         episodes.set_up(batch)
         total = episodes.plans.ends
         lasted, reasons = total.copy(), ["completed"] * len(batch)
+        for world, start in enumerate(() if plans else episodes.start):
+            try:
+                routes.approach(join(cell.home, pilot.plan.hands[0]), start)
+            except NoRouteError as error:
+                lasted[world], reasons[world] = 0, str(error.stop)
+        stops = BatchStops(cell, episodes.worlds)
         for step in range(total.max()):
-            errors = episodes.step(actor(episodes), lasted > step)
-            over = metric.breached(errors, limits)
-            for world in np.flatnonzero(lasted > step):
-                names = "" if over[world] else guard.nearest(episodes.worlds.motion.position[world])[1]
-                if over[world] or names:
-                    lasted[world] = step
-                    reasons[world] = f"collision ahead: {names}" if names else breach_reason(errors[world], limits)
-            report((first + len(batch) * (step + 1) / total.max()) / len(setups))
-            if (lasted <= step).all():
+            if not (alive := lasted > step).any():
                 break
+            errors = episodes.step(actor(episodes), alive)
+            for world, stop in stops.after_step(alive).items():
+                lasted[world], reasons[world] = step, str(stop)
+            for world in np.flatnonzero(alive & metric.breached(errors, limits)).tolist():
+                lasted[world], reasons[world] = step, breach_reason(errors[world], limits)
+            report((first + len(batch) * (step + 1) / total.max()) / len(setups))
         for index, (setup, share, reason) in enumerate(zip(batch, lasted / total, reasons, strict=True), start=first):
             start = tuple(setup.start)
             trials.append(Trial(index=index, completion=share, true_completion=share, stop_reason=reason, start=start))
