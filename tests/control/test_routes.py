@@ -5,6 +5,7 @@ import pytest
 
 from bimanual import geometry
 from bimanual.arrays import join
+from bimanual.cell.config import Box
 from bimanual.control.nearness import Nearness
 from bimanual.control.routes import Routes
 from bimanual.files import AbortedError
@@ -33,6 +34,23 @@ def test_the_hands_do_not_touch_the_object_on_the_way_to_their_start_or_back_hom
         assert least_gap(cell, pilot.item, legs + back, state) > 0
 
 
+def test_a_hand_that_is_off_the_object_waits_while_the_other_sets_it_down(cell, pilot):
+    frame = pilot.plan.goal[:, 2].argmax()
+    motors, state = join(pilot.arms.reach(pilot.plan.wrists[frame]), pilot.plan.hands[frame]), pilot.plan.goal[frame]
+    routes = Routes(cell, pilot)
+    free = int(not routes.near(motors, state)[1]) if routes.near(motors, state)[0] else 0
+    motors[free, :6] = cell.home[free]
+    last = routes.lower(motors, state, geometry.IDENTITY)[-1].at(np.inf)
+    drop = (pilot.arms.wrists(motors[:, :6]) - pilot.arms.wrists(last[:, :6]))[1 - free, 2]
+    assert last[free] == pytest.approx(motors[free], abs=1e-4) and drop > state[2] / 2
+
+
+def test_letting_go_opens_the_fingers(cell, pilot):
+    fist = join(cell.home, pilot.plan.hands[0] + 0.2 * (np.arange(20) >= 2))
+    last = Routes(cell, pilot).release(fist, None)[-1].at(np.inf)
+    assert last[:, 6:] == pytest.approx(pilot.plan.hands[0])
+
+
 def test_a_start_that_cannot_be_reached_without_striking_the_object_is_refused(cell, pilot):
     buried = replace(pilot, item=load_bundle("microwave").task.item)
     with pytest.raises(AbortedError, match="striking the object"):
@@ -40,6 +58,7 @@ def test_a_start_that_cannot_be_reached_without_striking_the_object_is_refused(c
 
 
 def test_fingers_that_start_under_an_overhang_come_in_from_the_side(cell, pilot):
+    cell = cell.model_copy(update={"table": Box(position=(0, 0, -0.6), size=cell.table.size)})  # room for the arms
     low, high = pilot.item.bottom.bounds
     tips = np.array([[0, low[1] + 0.02, -0.03], [0, high[1] - 0.02, -0.03]])
     # Flat hands, palms up, that point forwards and inwards.

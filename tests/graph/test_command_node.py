@@ -5,16 +5,21 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from bimanual.cell.topics import Topics
 from bimanual.cli.cell import deploy, stop
+from bimanual.control.commander import Standby
 from bimanual.control.stream import RATE_HZ
 from bimanual.files import InputError
 from bimanual.nodes import hotline, network
 from bimanual.nodes.__main__ import main
 from bimanual.nodes.graph import Options
+from bimanual.nodes.robots import Output
 from tests.rig import PATIENT, write_cell
 from tests.rig.harness import Rig, alive, wait_for
 
@@ -123,6 +128,20 @@ def test_a_bare_stop_reaches_every_cell_on_the_machine_even_if_one_is_frozen(tmp
             stop()
         stopped.clear()
         assert len(list(pool.map(serve, lines))) == len(stopped) == 2
+
+
+def test_a_standby_command_goes_to_the_arm_or_the_hand_alone(cell):
+    def publisher(kind, topic, depth):
+        return lambda message: sent.update({topic: deepcopy(message)})
+
+    sent, port = {}, SimpleNamespace(cell=cell, topics=Topics(cell), publisher=publisher)
+    output = Output(port, 1)
+    output.stand_by(Standby(hand=np.full(20, 0.1)), 0.008)
+    assert set(sent) == {port.topics.hand(1, group) for group in ("wrist", "finger")}
+    assert list(sent[port.topics.hand(1, "wrist")].points[0].positions) == [0.1, 0.1]
+    sent.clear()
+    output.stand_by(Standby(arm=cell.home[1]), 0.008)
+    assert {topic: list(each.data) for topic, each in sent.items()} == {port.topics.arm(1, "command"): [*cell.home[1]]}
 
 
 def test_a_simulations_node_refuses_a_cell_file_that_has_become_real(tmp_path):

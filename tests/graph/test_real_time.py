@@ -44,8 +44,10 @@ def test_a_person_is_guided_through_a_stop_and_back_home(tmp_path):
             evaluate.expect("press Enter to clear")
             assert rig.status["state"] == "stopped"
             evaluate.type()
-            for move in ("set the object down", "let go", "move the arms home"):
-                assert move in evaluate.expect("Next:")
+            move = ""
+            while "move the arms home" not in move:
+                move = evaluate.expect("Next:")
+                assert "largest joint travel" in move
                 time.sleep(0.4)
                 assert rig.status["state"] == "idle"
                 evaluate.type()

@@ -36,11 +36,14 @@ def test_an_arm_at_a_steady_speed_reports_next_to_no_effort(world, cell):
     assert abs(world.physics.joint_efforts[0, 0, 5]) < 0.5
 
 
-def test_a_paused_arm_takes_no_command(world, cell):
+def test_a_paused_arm_takes_no_command_until_it_resumes(world, cell):
     world.pendants[0].program_running = False
     world.command_arm(0, cell.home[0] + 0.03)
     world.advance(0, 200)
     assert world.physics.joints[0, 0, :6] == pytest.approx(cell.home[0], abs=2e-3)
+    world.pendants[0].program_running = True
+    world.advance(0, 200)
+    assert world.physics.joints[0, 0, :6] == pytest.approx(cell.home[0] + 0.03, abs=2e-3)
 
 
 def test_a_hand_controller_wants_all_its_joints_and_one_motor_drives_j1_and_j2(world, cell):

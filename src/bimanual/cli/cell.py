@@ -103,7 +103,9 @@ def stop(cell: Path | None = None, json: bool = False) -> None:
     elif cell:
         _switch("stop", "stopped", cell, json)
     else:
-        sys.exit("No cell is deployed on this machine. To stop one on another, give --cell.")
+        from bimanual.files import FailureError
+
+        raise FailureError("No cell is deployed on this machine. To stop one on another, give --cell.")
 
 
 def clear(cell: Path | None = None, json: bool = False) -> None:

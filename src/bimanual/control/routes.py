@@ -97,7 +97,9 @@ class Routes:
         if not holding.any():
             raise NoRouteError("no hand is on it")
         stations = [seen[:7], _shifted(start, [0, 0, max(seen[2], 0.0)]), start]
-        states = join(geometry.interpolate(*stations[:2], np.linspace(0, 1, 8)[:, None]), np.full((8, 1), seen[7]))
+        states = join(
+            geometry.interpolate(stations[0], stations[1], np.linspace(0, 1, 8)[:, None]), np.full((8, 1), seen[7])
+        )
         corners = geometry.transform(
             item.part_poses(states)[:, :, None], np.array([part.corners for part in item.parts])
         )
@@ -107,9 +109,8 @@ class Routes:
         down = item.part_poses(np.concatenate([states, [join(start, seen[7:])]]))
         moving = holding | [min(self._gap_of(side, motors, parts) for parts in down) < _ROOM_M for side in range(2)]
         held = geometry.compose(geometry.invert(seen), wrists)
-        legs = self._straight(
-            motors, [np.where(moving[:, None], geometry.compose(each, held), wrists) for each in stations]
-        )
+        carried = np.array([geometry.compose(station, held) for station in stations])
+        legs = self._straight(motors, list(np.where(moving[:, None], carried, wrists)))
         return self._checked(legs, "it cannot be set down")
 
     def open(self, motors: np.ndarray) -> list[Route]:
