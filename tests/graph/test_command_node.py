@@ -4,16 +4,22 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from bimanual.cli.cell import deploy
+from bimanual.cell.topics import Topics
+from bimanual.cli.cell import deploy, stop
+from bimanual.control.commander import Standby
 from bimanual.control.stream import RATE_HZ
 from bimanual.files import InputError
 from bimanual.nodes import hotline, network
 from bimanual.nodes.__main__ import main
 from bimanual.nodes.graph import Options
+from bimanual.nodes.robots import Output
 from tests.rig import PATIENT, write_cell
 from tests.rig.harness import Rig, alive, wait_for
 
@@ -57,7 +63,7 @@ def test_every_way_of_stopping_brakes_the_arms(tmp_path):
         with pytest.raises(InputError, match="already running"):
             deploy(cell=cell, describe=True)
         move()
-        assert hotline.request_stop(None) is None
+        assert hotline.request_stop([hotline.stop_line(None)]) == []
         # From a terminal that has neither the graph's ROS domain nor, by now, a readable cell file.
         cell.write_text("{")
         rig.env = rig.env | {"ROS_DOMAIN_ID": "1"}
@@ -94,9 +100,48 @@ def test_a_frozen_command_node_is_not_taken_to_have_stopped(tmp_path, monkeypatc
     stops = []
     with hotline.claim(hotline.stop_line(tmp_path / "cell.yaml")) as line:
         with pytest.raises(TimeoutError):
-            hotline.request_stop(tmp_path / "runs" / ".." / "cell.yaml")
+            hotline.request_stop([hotline.stop_line(tmp_path / "runs" / ".." / "cell.yaml")])
         hotline.answer_stop(line, lambda: stops.append(1), simulated=False)
     assert stops == [1]
+
+
+def test_a_bare_stop_reaches_every_cell_on_the_machine_even_if_one_is_frozen(tmp_path, monkeypatch, capsys):
+    def serve(name):
+        wait_for(
+            lambda: hotline.answer_stop(lines[name], lambda: stopped.append(name), name == "sim") or name in stopped,
+            "a stop",
+            5,
+        )
+
+    names = {name: hotline.stop_line(tmp_path / name) for name in ("real", "sim")}
+    listed = hotline.stop_lines
+    # Whatever else runs on this machine is left alone.
+    monkeypatch.setattr(hotline, "stop_lines", lambda: [line for line in listed() if line in names.values()])
+    with hotline.claim(names["real"]) as real, hotline.claim(names["sim"]) as sim, ThreadPoolExecutor() as pool:
+        lines, stopped = {"real": real, "sim": sim}, []
+        served = pool.map(serve, lines)
+        stop()
+        assert len(list(served)) == 2 and sorted(stopped) == ["real", "sim"]
+        assert "The real cell is stopped." in capsys.readouterr().out
+        monkeypatch.setattr(hotline, "_ANSWER_S", 0.01)
+        with pytest.raises(SystemExit, match="emergency stop"):
+            stop()
+        stopped.clear()
+        assert len(list(pool.map(serve, lines))) == len(stopped) == 2
+
+
+def test_a_standby_command_goes_to_the_arm_or_the_hand_alone(cell):
+    def publisher(kind, topic, depth):
+        return lambda message: sent.update({topic: deepcopy(message)})
+
+    sent, port = {}, SimpleNamespace(cell=cell, topics=Topics(cell), publisher=publisher)
+    output = Output(port, 1)
+    output.stand_by(Standby(hand=np.full(20, 0.1)), 0.008)
+    assert set(sent) == {port.topics.hand(1, group) for group in ("wrist", "finger")}
+    assert list(sent[port.topics.hand(1, "wrist")].points[0].positions) == [0.1, 0.1]
+    sent.clear()
+    output.stand_by(Standby(arm=cell.home[1]), 0.008)
+    assert {topic: list(each.data) for topic, each in sent.items()} == {port.topics.arm(1, "command"): [*cell.home[1]]}
 
 
 def test_a_simulations_node_refuses_a_cell_file_that_has_become_real(tmp_path):

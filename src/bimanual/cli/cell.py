@@ -32,7 +32,7 @@ def deploy(
     from bimanual.cell import urdf
     from bimanual.cell.config import load_cell
     from bimanual.cell.topics import Topics
-    from bimanual.cli.common import checked, graph_options
+    from bimanual.cli.common import checked, graph_options, require_fit
     from bimanual.cli.terminal import say
     from bimanual.files import FailureError, InputError
     from bimanual.nodes import graph, hotline, network
@@ -44,8 +44,11 @@ def deploy(
     domain = network.deploy_domain() if config.simulated else None
     options = graph_options(bundle, cell, domain=domain, dry_run=dry_run, claim_domain=config.simulated)
     processes = graph.declare(config, options, machine)
-    if any(process.name == "command" for process in processes) and hotline.claimed(hotline.stop_line(cell)):
+    commands = any(process.name == "command" for process in processes)
+    if commands and hotline.claimed(hotline.stop_line(cell)):
         raise InputError(f"A graph is already running for {cell}, perhaps as a dry run. End it first.")
+    if commands and not dry_run:
+        require_fit(config, bundle, cell)
     if describe:
         description = {
             "processes": [process.model_dump() for process in processes],
@@ -86,19 +89,23 @@ def stop(cell: Path | None = None, json: bool = False) -> None:
     """Brake both arms and keep the grip. This is not a safety-rated stop.
 
     Args:
-        cell: A cell file. Without one, the simulated cell.
+        cell: A cell file. Without one, every cell that is deployed on this machine.
         json: Print the result as JSON.
     """
     from bimanual.nodes import hotline
 
     try:
-        simulated = hotline.request_stop(cell)
+        simulated = hotline.request_stop([hotline.stop_line(cell)] if cell else hotline.stop_lines())
     except TimeoutError:
-        sys.exit("The command node does not answer. Use the hardware emergency stop.")
-    if simulated is None:
+        sys.exit("A command node does not answer. Use the hardware emergency stop.")
+    if simulated:
+        _confirm("stopped", simulated, json)
+    elif cell:
         _switch("stop", "stopped", cell, json)
     else:
-        _confirm("stopped", simulated, json)
+        from bimanual.files import FailureError
+
+        raise FailureError("No cell is deployed on this machine. To stop one on another, give --cell.")
 
 
 def clear(cell: Path | None = None, json: bool = False) -> None:
@@ -132,12 +139,13 @@ def _switch(service: str, done: str, path: Path | None, as_json: bool) -> None:
         services.call(service)
     finally:
         services.port.close()
-    _confirm(done, cell.simulated, as_json)
+    _confirm(done, [cell.simulated], as_json)
 
 
-def _confirm(done: str, simulated: bool, as_json: bool) -> None:
-    result = {"result": done, "simulated": simulated}
-    print(jsonlib.dumps(result) if as_json else f"The {'simulated' if simulated else 'real'} cell is {done}.")
+def _confirm(done: str, simulated: list[bool], as_json: bool) -> None:
+    """`simulated` has a value for each cell."""
+    lines = [f"The {'simulated' if each else 'real'} cell is {done}." for each in simulated]
+    print(jsonlib.dumps({"result": done, "simulated": all(simulated)}) if as_json else "\n".join(lines))
 
 
 def doctor(cell: Path | None = None, policy: str = "box", task: str | None = None, json: bool = False) -> None:
@@ -154,8 +162,10 @@ def doctor(cell: Path | None = None, policy: str = "box", task: str | None = Non
     from bimanual.cell.config import load_cell
     from bimanual.cli.common import checked, graph_options
     from bimanual.cli.terminal import progress
+    from bimanual.control.wiring import Finding
     from bimanual.nodes import graph, network
     from bimanual.nodes.doctor import examine
+    from bimanual.sim_bridge.rehearsal import REMEDY, rehearse
 
     config = load_cell(cell)
     bundle = checked(config, policy, task)
@@ -174,6 +184,8 @@ def doctor(cell: Path | None = None, policy: str = "box", task: str | None = Non
             findings = examine(
                 config, bundle, domain, patience_s, lambda stage, share: report(stage, share, ""), stack.close
             )
+    why = rehearse(config, bundle)
+    findings = [*findings, Finding.of("rehearsal", not why, why or "the policy fits this cell", REMEDY)]
     healthy = all(finding.ok for finding in findings)
     if json:
         print(jsonlib.dumps({"ok": healthy, "findings": [finding.model_dump() for finding in findings]}, indent=1))
