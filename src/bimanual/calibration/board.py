@@ -142,7 +142,7 @@ def matrix_of(lens: Intrinsics) -> np.ndarray:
 
 
 def _opencv(lens: Intrinsics) -> tuple[np.ndarray, np.ndarray]:
-    return matrix_of(lens), np.array([*lens.distortion, *[0.0] * 8][:8])
+    return matrix_of(lens), lens.coefficients
 
 
 def in_line(points: np.ndarray) -> bool:

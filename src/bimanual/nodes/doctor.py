@@ -6,20 +6,26 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
+from bimanual.calibration.camera_info import intrinsics_of
 from bimanual.cell.config import Cell
 from bimanual.control import doctor
 from bimanual.control.drivers import Pendant
 from bimanual.control.wiring import JOINT_STATE, Expected, Finding, Heard, check_topic, expectations
-from bimanual.nodes.convert import seconds, to_depth, to_intrinsics
+from bimanual.files import InputError
+from bimanual.nodes.convert import seconds, to_depth, to_rgb
 from bimanual.nodes.foreign import offered
 from bimanual.nodes.port import Port
 from bimanual.nodes.robots import pendant_input
 from bimanual.perception.fusion import Estimate
+from bimanual.perception.image_faults import ImageFault, size_fault, unit_fault
 from bimanual.perception.tracker import Tracker
 from bimanual.policies.bundle import Bundle
 
 _LISTEN_S = 2.0
 _SEARCH_FRAMES = 8
+_CAMERA_TOPICS = "depth", "info", "color", "color_info"
 
 
 def examine(
@@ -69,22 +75,44 @@ def examine(
     finally:
         port.close()
     heard_all()
-    estimates, infos = dict[str, Estimate](), {}
-    for name in cell.cameras:
-        report("finding the object", len(estimates) / len(cell.cameras))
-        image, info = (last.get(port.topics.camera(name, kind)) for kind in ("depth", "info"))
-        if image and info:  # the built-in tracker checks the cameras' poses, whichever estimator the graph runs
-            tracker, depth, camera = Tracker(cell, bundle.task.item, name), to_depth(image), to_intrinsics(info)
-            estimates[name] = [tracker.track(depth, camera) for _ in range(_SEARCH_FRAMES)][-1].at(0.0)
-            if cell.estimator.needs_colour and (colour := last.get(port.topics.camera(name, "color_info"))):
-                infos[name] = camera, to_intrinsics(colour)
+    estimates, infos, faults = dict[str, Estimate](), {}, []
+    for index, name in enumerate(cell.cameras):
+        report("finding the object", index / len(cell.cameras))
+        image, info, colour, colour_info = (last.get(port.topics.camera(name, kind)) for kind in _CAMERA_TOPICS)
+        if not (image and info):
+            continue
+        if fault := image_fault(cell.cameras[name].pose, image, info, colour, colour_info):
+            faults.append(Finding.of(f"camera {name}", False, *fault))
+            continue
+        # The built-in tracker checks the cameras' poses, whichever estimator the graph runs.
+        tracker, depth, camera = Tracker(cell, bundle.task.item, name), to_depth(image), intrinsics_of(info)
+        estimates[name] = [tracker.track(depth, camera) for _ in range(_SEARCH_FRAMES)][-1].at(0.0)
+        if colour_info:
+            infos[name] = camera, intrinsics_of(colour_info)
     return [
         *(check_topic(each, heard[each.topic]) for each in expected),
         *doctor.check_pendants(pendants),
+        *faults,
         *doctor.check_cameras(estimates),
         *doctor.check_estimator(cell, infos),
         *doctor.check_bundle(cell, bundle, [heard[each.topic] for each in poses]),
     ]
+
+
+def image_fault(pose: np.ndarray, image: Any, info: Any, colour: Any, colour_info: Any) -> ImageFault | None:
+    """Why the messages of the camera at `pose` cannot be tracked in, if there is a reason. Colour may be None."""
+    try:
+        camera, lens = intrinsics_of(info), intrinsics_of(colour_info) if colour_info else None
+        if fault := size_fault("depth", image.width, image.height, camera):
+            return fault
+        if colour and lens:
+            if fault := size_fault("colour", colour.width, colour.height, lens):
+                return fault
+            to_rgb(colour)
+        return unit_fault(to_depth(image), image.encoding, camera, pose)
+    except InputError as error:
+        detail, _, fix = str(error).partition(". ")
+        return ImageFault(detail, fix)
 
 
 def _survey(port: Port, expected: Expected, heard: Heard) -> None:

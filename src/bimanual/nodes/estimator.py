@@ -14,10 +14,10 @@ from bimanual.control.messages import BAD_POSE_OFFSET_M, Directive, Scene, Step
 from bimanual.files import FailureError
 from bimanual.nodes.convert import from_estimate
 from bimanual.nodes.graph import Options
-from bimanual.nodes.images import Images, Shot
+from bimanual.nodes.images import FaultLog, Images, Shot
 from bimanual.nodes.port import Port, Value
 from bimanual.perception.foundationpose import FoundationPose
-from bimanual.perception.fusion import MAX_AGE_S, Estimate, Sighting
+from bimanual.perception.fusion import MAX_AGE_S, MIN_CONFIDENCE, Estimate, Sighting
 from bimanual.perception.surroundings import JointHistory
 from bimanual.perception.tracker import Tracker
 from bimanual.policies.bundle import Bundle
@@ -45,6 +45,7 @@ class Node:
         """A simulated cell's images and poses from before this show the last trial's object."""
         self._hints, self._steps = self._inbox(_Hint, "fused"), self._inbox(Step, "step")
         self._directives = self._inbox(Directive, "directive") if cell.simulated else lambda: iter(())
+        self._units = FaultLog(name)
         self._images = Images(port, name, self._on_shot)
 
     def run(self) -> None:
@@ -81,6 +82,8 @@ class Node:
         timely = seen and seen.stamp > self._placed_at and shot.stamp - self._hint.stamp < MAX_AGE_S
         hint, joints = np.array(seen.state) if seen and timely else None, self._joints.at(exposed)
         estimate = self._tracker.track(shot.depth(), shot.camera, hint, joints, *shot.colour()).at(exposed)
+        lost = estimate.confidence < MIN_CONFIDENCE
+        self._units.note(shot.unit_fault(cell.cameras[self._name].pose) if lost else None)
         if self._scene and self._scene.strikes("bad-pose", self._name, list(cell.cameras)):
             estimate.state[0] += BAD_POSE_OFFSET_M
         return estimate

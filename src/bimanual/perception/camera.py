@@ -17,7 +17,7 @@ class Intrinsics:
     cx: float
     cy: float
     distortion: tuple[float, ...] = ()
-    """In OpenCV's order: k1 k2 p1 p2 k3 k4 k5 k6. Those left out are 0."""
+    """In OpenCV's order: k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4 tx ty. Those left out are 0."""
 
     @property
     def k(self) -> np.ndarray:
@@ -26,6 +26,12 @@ class Intrinsics:
     @property
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The distortion, in a length that OpenCV takes."""
+        count = 14 if len(self.distortion) > 8 else 8
+        return np.array((*self.distortion, *[0.0] * count)[:count])
 
     def registered_to(self, other: "Intrinsics") -> bool:
         """Whether the two, once undistorted, show the same ray at each pixel."""
@@ -55,7 +61,7 @@ def _sources(lens: Intrinsics, blend: bool) -> tuple[np.ndarray, np.ndarray]:
     """Where the lens puts each pixel of a pinhole camera. In fixed point, which remaps twice as fast."""
     import cv2
 
-    k, coefficients = lens.matrix, np.array((*lens.distortion, *[0.0] * 8)[:8])
+    k, coefficients = lens.matrix, lens.coefficients
     x, y = cv2.initUndistortRectifyMap(k, coefficients, np.eye(3), k, (lens.width, lens.height), cv2.CV_32F)
     return cv2.convertMaps(x, y, cv2.CV_16SC2, nninterpolation=not blend)
 
