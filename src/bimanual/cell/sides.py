@@ -1,19 +1,30 @@
 """The cell file's arms and hands, and each arm's own kinematics file."""
 
+from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from bimanual import geometry
-from bimanual.cell.fields import Placement, Prefix, Topic, resolved
+from bimanual.cell.fields import Metres, Placement, Prefix, Topic, resolved
 from bimanual.cell.robots import ARM
 from bimanual.files import Foreign, Settings, beside, read_yaml
 
 _NOMINAL = geometry.pose_of([link.position for link in ARM], [link.rpy for link in ARM])
 _CALIBRATED_M, _CALIBRATED_RAD = 0.02, 0.05
 """A calibration moves a joint by a millimetre or so. Other models' links are 5 cm or more longer or shorter."""
+
+
+def _dotted(address: str) -> str:
+    try:
+        return str(IPv4Address(address))
+    except ValueError:
+        raise ValueError(f"'{address}' is no IPv4 address. Write it like 192.168.1.10.") from None
+
+
+Address = Annotated[str, AfterValidator(_dotted)]
 
 
 class _Origin(Foreign):
@@ -32,11 +43,13 @@ class _Chain(Foreign):
     wrist_1: _Origin
     wrist_2: _Origin
     wrist_3: _Origin
+    hash: str | None = None
+    """Of the factory calibration that the file was made from, which names one arm."""
 
     @property
     def poses(self) -> np.ndarray:
         """The angles are URDF's, as in Universal Robots' own description."""
-        values = np.array([[value for _, value in origin] for _, origin in self])
+        values = np.array([[value for _, value in origin] for name, origin in self if name != "hash"])
         return geometry.pose_of(values[:, :3], values[:, 3:])
 
     @model_validator(mode="after")
@@ -66,7 +79,11 @@ class Arm(Settings):
     prefix: Prefix = ""
     kinematics: _Chain | None = None
     """Given as the path of the arm's calibration file."""
-    payload_kg: float = Field(default=4.3, gt=0, le=12.5)
+    address: Address | None = None
+    """Of its controller."""
+    payload_kg: float = Field(default=5.0, gt=0, le=12.5)
+    payload_centre_m: Metres = (0.0, 0.0, 0.12)
+    """The payload's centre of gravity in `tool0`. Both defaults are what Shadow sets for its hand on a UR10e."""
     state_topic: Topic = "joint_states"
     command_topic: Topic = "forward_position_controller/commands"
     speed_topic: Topic = "speed_scaling_state_broadcaster/speed_scaling"
@@ -92,6 +109,11 @@ class Arm(Settings):
         if min(abs(np.sin(np.radians([home[2], home[4]])))) < 0.2:
             raise ValueError(f"{list(home)} is a singular pose. Bend the elbow and wrist 2; angles are in degrees.")
         return home
+
+    @property
+    def payload(self) -> str:
+        """In the units of the teach pendant's payload screen."""
+        return f"{self.payload_kg:g} kg at ({', '.join(f'{1000 * each:g}' for each in self.payload_centre_m)}) mm"
 
     def topic(self, kind: str) -> str:
         return resolved(self.namespace, getattr(self, f"{kind}_topic"))

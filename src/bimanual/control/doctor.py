@@ -6,11 +6,13 @@ from statistics import median
 import numpy as np
 
 from bimanual.arrays import join
+from bimanual.calibration import arm_hash
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
 from bimanual.cell.estimator import INSTALL
 from bimanual.cell.kinematics import Arms
 from bimanual.cell.robots import SIDES
+from bimanual.cell.sides import Arm
 from bimanual.control.drivers import Pendant
 from bimanual.control.feasibility import objection
 from bimanual.control.wiring import RATE_SHARE, Finding, Heard
@@ -28,6 +30,33 @@ def check_pendants(pendants: tuple[Pendant, Pendant]) -> Iterator[Finding]:
         detail = str(fault) if fault else f"program running, speed slider at {pendant.speed_percent:.0f}%"
         fix = "On the teach pendant, release any stop and play the External Control program."
         yield Finding.of(f"{name} arm's safety state", not fault, detail, fix)
+
+
+def check_calibrations(cell: Cell) -> Iterator[Finding]:
+    """Whether each arm's kinematics file is its own. With another's, the wrist is millimetres from where it is put."""
+    for name, side in zip(SIDES, cell.sides, strict=True):
+        if side.arm.address or side.arm.kinematics:
+            yield Finding.of(f"{name} arm's calibration", *_calibration(name, side.arm))
+
+
+def _calibration(name: str, arm: Arm) -> tuple[bool, str, str]:
+    if not arm.address:
+        return False, "cannot be compared with the arm's own", f"Give the controller's IP as {name}.arm.address."
+    try:
+        own = arm_hash.read_hash(arm.address)
+    except OSError as error:
+        detail = f"{arm.address}:{arm_hash.PORT} does not tell it ({error.strerror or error})"
+        return (
+            False,
+            detail,
+            f"Check {name}.arm.address, and that the pendant's security settings leave this port open.",
+        )
+    given = arm.kinematics.hash if arm.kinematics else None
+    fix = (
+        f"Run: ros2 launch ur_calibration calibration_correction.launch.py robot_ip:={arm.address} "
+        f"target_filename:=$PWD/{name}_calibration.yaml, and give that file as {name}.arm.kinematics."
+    )
+    return given == own, f"the arm's is {own}, and the cell file's is {given or 'missing'}", fix
 
 
 def check_cameras(estimates: dict[str, Estimate]) -> Iterator[Finding]:

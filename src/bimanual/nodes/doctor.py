@@ -1,7 +1,7 @@
 """Listens to a cell for a moment, and sends it nothing."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -10,13 +10,15 @@ import numpy as np
 
 from bimanual.calibration.camera_info import intrinsics_of
 from bimanual.cell.config import Cell
-from bimanual.control import doctor
+from bimanual.control import doctor, host
 from bimanual.control.drivers import Pendant
 from bimanual.control.wiring import JOINT_STATE, Expected, Finding, Heard, check_topic, expectations
 from bimanual.files import InputError
+from bimanual.nodes import graph
 from bimanual.nodes.convert import seconds, to_depth, to_rgb
 from bimanual.nodes.foreign import offered
 from bimanual.nodes.port import Port
+from bimanual.nodes.priority import HIGHEST
 from bimanual.nodes.robots import pendant_input
 from bimanual.perception.fusion import Estimate
 from bimanual.perception.image_faults import ImageFault, size_fault, unit_fault
@@ -90,6 +92,7 @@ def examine(
         if colour_info:
             infos[name] = camera, intrinsics_of(colour_info)
     return [
+        *_check_hardware(cell),
         *(check_topic(each, heard[each.topic]) for each in expected),
         *doctor.check_pendants(pendants),
         *faults,
@@ -97,6 +100,17 @@ def examine(
         *doctor.check_estimator(cell, infos),
         *doctor.check_bundle(cell, bundle, [heard[each.topic] for each in poses]),
     ]
+
+
+def _check_hardware(cell: Cell) -> Iterator[Finding]:
+    """What a real cell needs apart from its topics. This machine is taken to be the one that `machines` does not list."""
+    if cell.simulated:
+        return
+    yield host.check_buffers(lan=cell.network == "lan")
+    if graph.machine_of(cell, "command") is None:
+        yield host.check_priority(HIGHEST)
+    yield from host.check_usb(len(graph.attached(cell, None)))
+    yield from doctor.check_calibrations(cell)
 
 
 def image_fault(pose: np.ndarray, image: Any, info: Any, colour: Any, colour_info: Any) -> ImageFault | None:

@@ -63,10 +63,14 @@ def declare(cell: Cell, options: Options, machine: str | None = None) -> list[Pr
     return camera_driver(cell, options, machine) + [_process(name, options) for name in here]
 
 
+def machine_of(cell: Cell, node: str) -> str | None:
+    """The machine that the cell file gives a node to, or None for the main one."""
+    return next((machine for machine, nodes in cell.machines.items() if node in nodes), None)
+
+
 def attached(cell: Cell, machine: str | None) -> list[str]:
     """The Femto Bolts of one machine. Each is plugged in where its estimator runs."""
-    homes = {node: name for name, nodes in cell.machines.items() for node in nodes}
-    return [camera for camera in cell.serials if homes.get(f"estimator_{camera}") == machine]
+    return [camera for camera in cell.serials if machine_of(cell, f"estimator_{camera}") == machine]
 
 
 def camera_driver(cell: Cell, options: Options, machine: str | None = None) -> list[Process]:

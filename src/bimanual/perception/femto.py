@@ -13,10 +13,10 @@ import pyorbbecsdk as sdk
 
 from bimanual.cell.config import Cell
 from bimanual.files import read_bytes
+from bimanual.perception import usb
 from bimanual.perception.femto_images import Developer, Picture
 
 SETTINGS = Path(__file__).with_name("femto.xml")
-USB_MEMORY = Path("/sys/module/usbcore/parameters/usbfs_memory_mb")
 SILENCE_S = 4.0
 """A camera takes a second or two to give its first frame."""
 _RETRY_S, _WAIT_MS, _DEPTH_GAP_US, _RATES_HZ = 1.0, 100, 160, (5, 15, 30)
@@ -90,8 +90,8 @@ class FemtoBolts:
             for mode in [_MODES.STANDALONE if not wired else _MODES.SECONDARY if place else _MODES.PRIMARY]
             if name in outlets
         ][::-1]  # the primary starts last
-        if USB_MEMORY.exists() and 0 < int(USB_MEMORY.read_text()) < 128:
-            say(f"Too little memory for USB; frames will be lost. Run: echo 512 | sudo tee {USB_MEMORY}")
+        if usb.lacks_memory():
+            say(f"Too little memory for USB; frames will be lost. {usb.MORE_MEMORY}")
         read_bytes(SETTINGS)  # the SDK passes over a missing file, and then broadcasts
         self._context = sdk.Context(str(SETTINGS))
         self._context.set_device_changed_callback(self._on_change)
