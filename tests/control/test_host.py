@@ -68,7 +68,13 @@ def plug(root, port, controller, speed=5000, product="066b", permitted=True):
     device = root / f"sys/devices/pci0000:00/{controller}/usb{bus}/{port}"
     for folder in (device / f"{port}:1.0", root / "sys/bus/usb/devices", root / f"dev/bus/usb/00{bus}"):
         folder.mkdir(parents=True, exist_ok=True)
-    for name, value in dict(idVendor="2bc5", idProduct=product, speed=speed, busnum=bus, devnum=number).items():
+    for name, value in {
+        "idVendor": "2bc5",
+        "idProduct": product,
+        "speed": speed,
+        "busnum": bus,
+        "devnum": number,
+    }.items():
         (device / name).write_text(f"{value}\n")
     for entry in (device, device / f"{port}:1.0"):
         (root / "sys/bus/usb/devices" / entry.name).symlink_to(entry)

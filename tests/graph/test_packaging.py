@@ -49,6 +49,7 @@ def test_the_workspace_builds_and_runs_the_main_job_from_the_wheel(site, tmp_pat
     subprocess.run(["colcon", "build", "--base-paths", ROOT / "ros2_ws/src/bimanual"], check=True)
     prefix = tmp_path / "install/bimanual"
     for name in (
+        "bimanual/launch/arms.launch.py",
         "bimanual/launch/deploy.launch.py",
         "bimanual/rviz/bimanual.rviz",
         "ament_index/resource_index/packages/bimanual",

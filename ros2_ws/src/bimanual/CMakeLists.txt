@@ -14,12 +14,13 @@ if(missing)
   message(FATAL_ERROR "${tried} cannot import bimanual. Run `make setup` in ${checkout} first.")
 endif()
 
-foreach(command arm clear deploy doctor evaluate replay stop)
+foreach(command arm clear deploy doctor evaluate replay stop ur-settings)
   configure_file(scripts/command.in "${command}" @ONLY)
   install(PROGRAMS "${CMAKE_CURRENT_BINARY_DIR}/${command}" DESTINATION lib/${PROJECT_NAME})
 endforeach()
 
-install(FILES "${checkout}/launch/deploy.launch.py" DESTINATION share/${PROJECT_NAME}/launch)
+install(FILES "${checkout}/launch/arms.launch.py" "${checkout}/launch/deploy.launch.py"
+        DESTINATION share/${PROJECT_NAME}/launch)
 install(DIRECTORY rviz DESTINATION share/${PROJECT_NAME})
 
 ament_package()

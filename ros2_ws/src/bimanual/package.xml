@@ -2,7 +2,7 @@
 <package format="3">
   <name>bimanual</name>
   <version>0.1.0</version>
-  <description>Launch file, rviz layout and executables for the bimanual Python library</description>
+  <description>Launch files, rviz layout and executables for the bimanual Python library</description>
   <maintainer email="maintainers@bimanual.example">bimanual maintainers</maintainer>
   <license>Apache-2.0</license>
 
@@ -10,7 +10,9 @@
 
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
+  <exec_depend>controller_manager</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>forward_command_controller</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
@@ -24,6 +26,7 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
+  <exec_depend>ur_robot_driver</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
   <export>

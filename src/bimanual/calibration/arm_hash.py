@@ -1,4 +1,4 @@
-"""Asks a UR controller for the hash of its factory calibration, as `ur_calibration` writes it into a kinematics file."""
+"""Asks a UR controller for the hash of its factory calibration, which `ur_calibration` puts in a kinematics file."""
 
 import io
 import socket
@@ -37,7 +37,7 @@ def _packages(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
 
 
 def hash_of(table: tuple[float, ...]) -> str:
-    """UR's library prints each joint's theta, d, a and alpha to six digits, and takes C++'s `std::hash` of that text."""
+    """UR's library prints each joint's theta, d, a and alpha to six digits, and takes C++'s `std::hash` of that."""
     text = "".join(f"{table[6 * row + joint]:g}" for joint in range(6) for row in (0, 2, 1, 3))
     return f"calib_{_murmur(text.encode())}"
 

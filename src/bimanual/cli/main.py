@@ -6,7 +6,7 @@ import sys
 
 import tyro
 
-from bimanual.cli import calibrate, cell, evaluate, offline, skills, task, track, training
+from bimanual.cli import calibrate, cell, drivers, evaluate, offline, skills, task, track, training
 
 _COMMANDS = {
     "deploy": cell.deploy,
@@ -15,6 +15,7 @@ _COMMANDS = {
     "stop": cell.stop,
     "clear": cell.clear,
     "doctor": cell.doctor,
+    "ur-settings": drivers.ur_settings,
     "calibrate": calibrate.calibrate,
     "track": track.track,
     "train": training.train,

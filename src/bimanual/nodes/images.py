@@ -86,7 +86,7 @@ class Images:
         self._infos[kind] = intrinsics_of(message)
 
     def _on_colour(self, message: Image) -> None:
-        if self._fits("colour", message):
+        if message.data and self._fits("colour", message):
             self._colours.append(message)
         if not self._port.lockstep:
             self._handler(self._newest())

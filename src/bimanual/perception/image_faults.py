@@ -58,7 +58,7 @@ def unit_fault(
     factor = _USUAL_FACTORS[np.abs(np.log(_USUAL_FACTORS / ratio)).argmin()]
     return ImageFault(
         f"its depth unit looks wrong: its {encoding} values are about {factor} times too "
-        f"{'large' if seen > origin[2] else 'small'} ({seen:.3g} m to the reset region, which is {origin[2]:.2f} m away)",
+        f"{'large' if seen > origin[2] else 'small'} ({seen:.3g} m to the reset region, not {origin[2]:.2f} m)",
         "Set the driver's depth unit, so that 16UC1 is in millimetres and 32FC1 in metres. If it is, the camera does "
         "not see the reset region where its pose in the cell file puts it.",
     )
