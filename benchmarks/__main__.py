@@ -13,6 +13,7 @@ from benchmarks import (
     generality,
     perception,
     real_time,
+    relay,
     scale_files,
     scale_runs,
     scale_senses,
@@ -61,6 +62,7 @@ BENCHMARKS = {
     "scale_senses": scale_senses.commands,
     "faults": faults.every_fault,
     "real_cell": real_time.real_cell,
+    "relay": relay.relay,
     "60hz": real_time.sixty_hertz,
     "soak": real_time.soak,
 }

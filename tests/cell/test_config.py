@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from ruamel.yaml import YAML
 
 from bimanual import geometry
 from bimanual.cell.config import SIMULATED_CELL, Cell, Safety, load_cell
@@ -37,8 +36,7 @@ def test_the_examples_agree_with_the_defaults_and_each_other():
     real = load_cell(REAL)
     assert real.safety.model_dump(exclude={"joint_effort"}) == Safety().model_dump(exclude={"joint_effort"})
     assert real.safety.joint_effort == pytest.approx(Safety().joint_effort)
-    bridged = {each["topic"] for each in YAML(typ="safe").load(ROOT / "examples/ros1_bridge_topics.yaml")["topics"]}
-    assert bridged == {Topics(real).hand(side, kind) for side in (0, 1) for kind in ("state", "finger", "wrist")}
+    assert real.right.hand.relay == real.left.hand.relay and real.right.arm.payload == real.left.arm.payload
     assert Cell.model_validate_json(real.model_dump_json()) == real
 
 
@@ -83,6 +81,7 @@ def test_machines_divide_the_nodes_between_them():
     assert names["vision"] == ["femto_vision", "estimator_back_left"]
     assert names[None] == [
         "femto",
+        "hands",
         *(f"estimator_{name}" for name in ("front_right", "front_left", "back_right")),
         *("fusion", "policy", "command", "monitor"),
     ]

@@ -123,6 +123,20 @@ class Arm(Settings):
         return self.kinematics.poses if self.kinematics else _NOMINAL.copy()
 
 
+class Relay(Settings):
+    """Our script on the PC that runs the hand's ROS 1 driver."""
+
+    address: Address
+    port: int = Field(default=7350, ge=1024, le=65535)
+    key_file: str = Field(default="relay.key", min_length=1, validate_default=True)
+    """Holds the secret that the relay shares with its cell. Runs copy the cell file, so the secret is not in that."""
+
+    @field_validator("key_file")
+    @classmethod
+    def _beside_the_file(cls, path: str, info: ValidationInfo) -> str:
+        return path if path.startswith("~") else str((info.context or {}).get("folder", Path()) / path)
+
+
 class Hand(Settings):
     prefix: Prefix
     mount: Placement = Placement(position=(0.0, 0.0, 0.03))
@@ -130,6 +144,8 @@ class Hand(Settings):
     state_topic: Topic
     finger_topic: Topic
     wrist_topic: Topic
+    relay: Relay | None = None
+    """With one, the topics above are also the ROS 1 driver's. Without, some ROS 2 node must serve them."""
 
 
 class Side(Settings):

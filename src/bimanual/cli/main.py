@@ -16,6 +16,7 @@ _COMMANDS = {
     "clear": cell.clear,
     "doctor": cell.doctor,
     "ur-settings": drivers.ur_settings,
+    "relay": drivers.relay,
     "calibrate": calibrate.calibrate,
     "track": track.track,
     "train": training.train,

@@ -16,7 +16,7 @@ FLOAT, BOOL = "std_msgs/msg/Float64", "std_msgs/msg/Bool"
 RATE_SHARE = 0.8
 _UR = "Start the UR driver in this namespace"
 _LOAD = "Start the UR driver with initial_joint_controller:=forward_position_controller"
-_BRIDGE = "Start the hand's driver and ros1_bridge with examples/ros1_bridge_topics.yaml"
+_RELAY = "Start the hand's driver, and the relay that `bimanual relay` makes from hand.relay in the cell file"
 
 
 class Finding(BaseModel):
@@ -71,9 +71,9 @@ def expectations(cell: Cell) -> list[Expected]:
             Expected(topics.arm(side, "speed"), FLOAT, _UR, 50),
             Expected(topics.arm(side, "program"), BOOL, _UR, latched=True),
             Expected(topics.arm(side, "command"), "std_msgs/msg/Float64MultiArray", _LOAD, command=True),
-            Expected(topics.hand(side, "state"), JOINT_STATE, _BRIDGE, 125, age, hand),
+            Expected(topics.hand(side, "state"), JOINT_STATE, _RELAY, 125, age, hand),
             *(
-                Expected(topics.hand(side, group), "trajectory_msgs/msg/JointTrajectory", _BRIDGE, command=True)
+                Expected(topics.hand(side, group), "trajectory_msgs/msg/JointTrajectory", _RELAY, command=True)
                 for group in ("finger", "wrist")
             ),
         ]

@@ -1,4 +1,4 @@
-"""Listens to a cell for a moment, and sends it nothing."""
+"""Listens to a cell for a moment, and sends it no command."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,11 +12,13 @@ from bimanual.calibration.camera_info import intrinsics_of
 from bimanual.cell.config import Cell
 from bimanual.control import doctor, host
 from bimanual.control.drivers import Pendant
+from bimanual.control.relay_script import relays
 from bimanual.control.wiring import JOINT_STATE, Expected, Finding, Heard, check_topic, expectations
 from bimanual.files import InputError
 from bimanual.nodes import graph
 from bimanual.nodes.convert import seconds, to_depth, to_rgb
 from bimanual.nodes.foreign import offered
+from bimanual.nodes.hands import Bridge
 from bimanual.nodes.port import Port
 from bimanual.nodes.priority import HIGHEST
 from bimanual.nodes.robots import pendant_input
@@ -53,7 +55,13 @@ def examine(
         if hasattr(message, "position"):
             log.positions.update(zip(message.name, message.position, strict=False))
 
+    bridge, relay_findings = None, []
     try:
+        try:  # a relay that a deployed graph holds sends this one nothing, and that graph publishes the states
+            if relays(cell) and graph.machine_of(cell, "command") is None:
+                bridge = Bridge(port, live=False)
+        except InputError as error:
+            relay_findings = [Finding.of("hands' relay", False, *_detail_and_fix(error))]
         inputs = {each.topic: each.type for each in expected if not each.command}
         for topic, kind in (inputs | {each.topic: each.type for each in poses}).items():
             package, _, name = kind.split("/")
@@ -74,7 +82,10 @@ def examine(
         update_pendants(port.now)
         for each in expected + poses:
             _survey(port, each, heard[each.topic])
+        relay_findings += bridge.findings() if bridge else []
     finally:
+        if bridge:
+            bridge.close()
         port.close()
     heard_all()
     estimates, infos, faults = dict[str, Estimate](), {}, []
@@ -93,6 +104,7 @@ def examine(
             infos[name] = camera, intrinsics_of(colour_info)
     return [
         *_check_hardware(cell),
+        *relay_findings,
         *(check_topic(each, heard[each.topic]) for each in expected),
         *doctor.check_pendants(pendants),
         *faults,
@@ -103,7 +115,7 @@ def examine(
 
 
 def _check_hardware(cell: Cell) -> Iterator[Finding]:
-    """What a real cell needs apart from its topics. This machine is taken to be the one that `machines` does not list."""
+    """What a real cell needs apart from its topics. This machine is taken to be its main one."""
     if cell.simulated:
         return
     yield host.check_buffers(lan=cell.network == "lan")
@@ -125,8 +137,13 @@ def image_fault(pose: np.ndarray, image: Any, info: Any, colour: Any, colour_inf
             to_rgb(colour)
         return unit_fault(to_depth(image), image.encoding, camera, pose)
     except InputError as error:
-        detail, _, fix = str(error).partition(". ")
-        return ImageFault(detail, fix)
+        return ImageFault(*_detail_and_fix(error))
+
+
+def _detail_and_fix(error: InputError) -> tuple[str, str]:
+    """An error's first sentence says what is wrong, and the rest what to do."""
+    detail, _, fix = str(error).partition(". ")
+    return detail, fix
 
 
 def _survey(port: Port, expected: Expected, heard: Heard) -> None:

@@ -60,6 +60,8 @@ def declare(cell: Cell, options: Options, machine: str | None = None) -> list[Pr
     if cell.simulated:
         names = ["cell", *(f"camera_{camera}" for camera in cell.cameras), *names]
     here = cell.machines[machine] if machine else [name for name in names if name not in elsewhere]
+    if "command" in here and not cell.simulated and any(side.hand.relay for side in cell.sides):
+        here = ["hands", *here]  # on the command node's machine, by whose clock it tells a command's age
     return camera_driver(cell, options, machine) + [_process(name, options) for name in here]
 
 
@@ -87,7 +89,7 @@ def _process(name: str, options: Options) -> Process:
         name=name,
         command=[sys.executable, "-P", "-m", "bimanual.nodes", name, options.model_dump_json()],
         environment=_ONE_THREAD | {tracing.VARIABLE: os.environ[tracing.VARIABLE]},
-        essential=name in ("cell", "fusion", "policy", "command"),
+        essential=name in ("cell", "hands", "fusion", "policy", "command"),
     )
 
 
