@@ -46,8 +46,8 @@ def poll_until(link, condition):
     return state
 
 
-def command(link, value, age_s=0.0, topic=WRIST):
-    link.command(topic, JOINTS, [(0.008, [value, 0.0])], time.time() - age_s)
+def command(link, value, age_s=0.0, topic=WRIST, after_s=0.008):
+    link.command(topic, JOINTS, [(after_s, [value, 0.0])], time.time() - age_s)
 
 
 def deliver(pc, link):
@@ -55,8 +55,8 @@ def deliver(pc, link):
     value = time.monotonic() % 0.1
 
     def followed(_):
-        command(link, value)
-        return any(each["value"] == value and each["verdict"] == "followed" for each in pc.arrivals()[-20:])
+        command(link, value, after_s=1.0)  # so that a busy machine does not put it in the past
+        return any(each["value"] == value and each["verdict"] == "followed" for each in pc.arrivals(last=3))
 
     poll_until(link, followed)
     return value

@@ -61,9 +61,9 @@ class HandsPc(ExitStack):
         self.relay = self._run(self.folder / "shadow_relay.py")
         self.relay.expect("Relaying")
 
-    def arrivals(self):
-        """What has reached the driver's controllers."""
-        return [json.loads(line) for line in list(self.driver.lines) if line.startswith("{")]
+    def arrivals(self, last=0):
+        """What has reached the driver's controllers: all of it, or the `last` few."""
+        return [json.loads(line) for line in self.driver.lines[-last:] if line.startswith("{")]
 
     def _run(self, *arguments):
         return self.enter_context(Command(*arguments, program=PYTHON, env=self._env))
