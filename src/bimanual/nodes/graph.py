@@ -60,13 +60,19 @@ def declare(cell: Cell, options: Options, machine: str | None = None) -> list[Pr
     if cell.simulated:
         names = ["cell", *(f"camera_{camera}" for camera in cell.cameras), *names]
     here = cell.machines[machine] if machine else [name for name in names if name not in elsewhere]
+    if "command" in here and not cell.simulated and any(side.hand.relay for side in cell.sides):
+        here = ["hands", *here]  # on the command node's machine, by whose clock it tells a command's age
     return camera_driver(cell, options, machine) + [_process(name, options) for name in here]
+
+
+def machine_of(cell: Cell, node: str) -> str | None:
+    """The machine that the cell file gives a node to, or None for the main one."""
+    return next((machine for machine, nodes in cell.machines.items() if node in nodes), None)
 
 
 def attached(cell: Cell, machine: str | None) -> list[str]:
     """The Femto Bolts of one machine. Each is plugged in where its estimator runs."""
-    homes = {node: name for name, nodes in cell.machines.items() for node in nodes}
-    return [camera for camera in cell.serials if homes.get(f"estimator_{camera}") == machine]
+    return [camera for camera in cell.serials if machine_of(cell, f"estimator_{camera}") == machine]
 
 
 def camera_driver(cell: Cell, options: Options, machine: str | None = None) -> list[Process]:
@@ -83,7 +89,7 @@ def _process(name: str, options: Options) -> Process:
         name=name,
         command=[sys.executable, "-P", "-m", "bimanual.nodes", name, options.model_dump_json()],
         environment=_ONE_THREAD | {tracing.VARIABLE: os.environ[tracing.VARIABLE]},
-        essential=name in ("cell", "fusion", "policy", "command"),
+        essential=name in ("cell", "hands", "fusion", "policy", "command"),
     )
 
 
