@@ -25,7 +25,7 @@ def _screened(config: Cell, policy: str, task: str | None) -> Bundle:
         from bimanual.tasks.checks import find_faults
 
         faults = [str(fault) for fault in find_faults(config, bundle.task) if fault.kind != "too fast"]
-        screen = Screen(config, bundle.task.item, bundle.control.limits)
+        screen = Screen(config, bundle.task.item)
         if why := faults[0] if faults else screen.objection(bundle.plan):
             raise InputError(f"This policy cannot follow {task}: {why.rstrip('.')}.")
     return bundle

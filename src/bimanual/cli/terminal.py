@@ -47,7 +47,8 @@ def print_report(report: Report, as_json: bool) -> None:
         return
     low, high = report.completion_interval
     where = "simulated" if report.simulated else "real cell"
-    print(f"{report.task}, {where}, {report.clock}, {report.speed:.0%} speed, {report.tolerance_kind} tolerances")
+    pace = f"{report.speed:.0%} speed, time scale {report.time_scale:.2f}"
+    print(f"{report.task}, {where}, {report.clock}, {pace}, {report.tolerance_kind} tolerances")
     print(f"  successes      {report.successes} of {len(report.trials)}")
     print(f"  completion     {report.completion_rate:.1%}  (95% interval {low:.1%} to {high:.1%})")
     if report.true_completion_rate is not None and report.clock != "batched":

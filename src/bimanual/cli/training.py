@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 Backend = Literal["mujoco", "warp", "isaacgym"]
+_KEYPOSE_MINUTES, _TRAJECTORY_MINUTES = 20.0, 60.0
 _UNTRIED = (
     "The Isaac Gym bridge has been run only against a stand-in, never on Isaac Gym itself. "
     "`bimanual backend check isaacgym` tests it on yours."
@@ -16,6 +17,7 @@ def train(
     /,
     out: Path,
     seed: int = 0,
+    minutes: float | None = None,
     preset: Literal["default", "paper"] = "default",
     settings: Path | None = None,
     backend: Backend | None = None,
@@ -26,13 +28,16 @@ def train(
 ) -> None:
     """Turn tasks into one policy bundle. After a kill, the same command resumes.
 
+    It exits with 0 only if 70% of the student's validation trials succeed.
     For several GPUs or machines, start it with `torchrun ... -m bimanual train`.
 
     Args:
         tasks: Task files, or built-in tasks' names.
         out: The folder for the bundle. TensorBoard reads its `metrics` folder.
         seed: Of the search and of learning.
-        preset: `paper` is the PPO of Table 7.
+        minutes: Spend at most about this long, and keep the best policy so far. Without it, 20 for each task of
+            keyposes and 60 for each trajectory.
+        preset: `paper` has the Transformer planner, absolute hand targets, and the PPO of Table 7.
         settings: A YAML file of settings that replace the preset's.
         backend: The simulator. Without one: warp if it is installed and there is a GPU, or else mujoco.
         isaac_python: For isaacgym: the Python 3.8 that has Isaac Gym.
@@ -50,29 +55,46 @@ def train(
     from bimanual.training.settings import load_settings
 
     check_numbers(seed=seed)
+    if minutes is not None and not minutes > 0:
+        raise InputError(f"--minutes is {minutes:g}. Give a number above 0.")
     config, simulator = load_cell(cell), choose(backend, isaac_python, contacts)
     goals, chosen = [load_task(task) for task in tasks], load_settings(preset, settings, simulator.on_gpu)
     if len({goal.name.casefold() for goal in goals}) < max(1, len(goals)):
         raise InputError("Give one task or more, no two with the same name. A task is named after its file.")
     for task, goal in zip(tasks, goals, strict=True):
         for fault in find_faults(config, goal):
-            if fault.kind != "too fast":  # a brief burst may cost only a few trials
+            if fault.kind != "too fast":  # it is slowed, or else a brief burst may cost only a few trials
                 raise FailureError(f"{task}: {fault}")
-            say(f"{task}: {fault}")
+            if not chosen.search.retime:
+                say(f"{task}: {fault}")
     from bimanual.training import pipeline, problem  # torch takes seconds, so bad input is refused first
 
     if simulator.name == "isaacgym":
         say(_UNTRIED)
     with progress() as show:
-        outcome = pipeline.train([problem.Problem(config, goal, chosen, seed, simulator) for goal in goals], out, show)
+        minutes = minutes or sum(_TRAJECTORY_MINUTES if goal.dense else _KEYPOSE_MINUTES for goal in goals)
+        problems = [problem.Problem(config, goal, chosen, seed, simulator, minutes=minutes) for goal in goals]
+        outcome = pipeline.train(problems, out, show)
     if outcome is None:
         return
     if json:
-        print(jsonlib.dumps({"bundle": str(out), "backend": simulator.name, "validation_completion": outcome.scores}))
+        successes, completions = (
+            {name: {actor: score[kind] for actor, score in scores.items()} for name, scores in outcome.scores.items()}
+            for kind in (0, 1)
+        )
+        figures = {
+            "validation_success": successes,
+            "validation_completion": completions,
+            "time_scale": outcome.time_scales,
+        }
+        print(jsonlib.dumps({"bundle": str(out), "backend": simulator.name} | figures))
     else:
-        print(f"Trained in {simulator.name}. Completion on validation trials:")
+        print(
+            f"Trained in {simulator.name}. Successes in {chosen.validation_trials} validation trials, half of them nudged:"
+        )
         for name, scores in outcome.scores.items():
-            print(f"  {name}: " + ", ".join(f"{actor} {score:.1%}" for actor, score in scores.items()))
+            each = (f"{actor} {success:.0%} (completion {done:.1%})" for actor, (success, done) in scores.items())
+            print(f"  {name}: {', '.join(each)}; time scale {outcome.time_scales[name]:.2f}")
         print(f"Try it: bimanual evaluate --policy {out}" + f" --task {goals[-1].name}" * (len(goals) > 1))
     if outcome.unsolved:
         raise FailureError(

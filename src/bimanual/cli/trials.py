@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from bimanual.cell.config import Cell, load_cell
 from bimanual.cli.common import check_inject, check_numbers, checked, graph_options, require_fit
@@ -21,6 +22,13 @@ from bimanual.nodes import graph, hotline, network
 from bimanual.nodes.link import GraphLink
 from bimanual.policies.bundle import Bundle, load_bundle
 from bimanual.tasks.metric import Tolerances
+
+_SET_UP: Any = {
+    "arm": {"address": True, "payload_kg": True, "payload_centre_m": True, "kinematics": {"hash"}},
+    "hand": {"relay"},
+}
+_NO_BEARING = {"right": _SET_UP, "left": _SET_UP}
+"""Fields of a cell that change nothing that a trial commands, so a run may be resumed with others."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +189,7 @@ def _resumed(request: Request, out: Path) -> tuple[RunFolder, Request]:
 
 def _continued(folder: RunFolder, run: Run, cell: Cell) -> RunFolder:
     _require_same(folder, **run.model_dump(exclude={"trials_requested", "version"}))
-    if folder.cell() != cell:
+    if folder.cell().model_dump(exclude=_NO_BEARING) != cell.model_dump(exclude=_NO_BEARING):
         raise InputError(f"{folder.path} was run with another cell file. Give that as --cell, or use a new --out.")
     folder.resume(run.trials_requested)
     return folder

@@ -35,10 +35,10 @@ class Operator(Protocol):
 
 
 def arming_question(cell: Cell) -> str:
-    right, left = (side.arm.payload_kg for side in cell.sides)
+    right, left = (side.arm.payload for side in cell.sides)
     return (
-        f"Software stops are not safety-rated. Confirm that each pendant has its payload set (right {right:g} kg, "
-        f"left {left:g} kg) and that a tested hardware emergency stop is in your hand. The cell runs at "
+        f"Software stops are not safety-rated. Confirm that each pendant has its payload set (right {right}, "
+        f"left {left}) and that a tested hardware emergency stop is in your hand. The cell runs at "
         f"{cell.speed:.0%} speed. Type yes:"
     )
 

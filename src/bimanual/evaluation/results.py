@@ -60,6 +60,8 @@ class Run(BaseModel):
     clock: Literal["lockstep", "real time", "batched"]
     speed: float = Field(default=1.0, gt=0, le=1)
     """The cell's share of full speed."""
+    time_scale: float = Field(default=1.0, gt=0)
+    """The played motion's duration over that in the task's file."""
     dry_run: bool = False
     seed: int
     inject: Fault | None = None
@@ -149,6 +151,7 @@ def describe_run(policy: Bundle, tolerance_kind: metric.Tolerances = "strict", *
     return Run(
         task=policy.task.name,
         policy_digest=policy.digest,
+        time_scale=round(policy.task.time_scale, 3),
         idle_completion_rate=metric.idle_completion(policy.task, policy.control.rate_hz, tolerance_kind),
         tolerance_kind=tolerance_kind,
         tolerances=metric.named_tolerances(policy.task.item, tolerance_kind),

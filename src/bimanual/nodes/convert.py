@@ -126,12 +126,3 @@ def from_intrinsics(frame: str, camera: Intrinsics) -> CameraInfo:
     message.k, message.r, message.p = k.ravel(), np.eye(3).ravel(), np.column_stack([k, np.zeros(3)]).ravel()
     message.header.frame_id = frame
     return message
-
-
-def to_intrinsics(message: CameraInfo) -> Intrinsics:
-    fx, _, cx, _, fy, cy, *_ = map(float, message.k)
-    if not (fx > 0 and fy > 0) or (
-        any(message.d) and message.distortion_model not in ("plumb_bob", "rational_polynomial")
-    ):
-        raise InputError("a camera_info is uncalibrated, or its model is not plumb_bob or rational_polynomial.")
-    return Intrinsics(message.width, message.height, fx, fy, cx, cy, tuple(message.d))

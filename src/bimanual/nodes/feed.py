@@ -11,6 +11,7 @@ import numpy as np
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CameraInfo, Image, JointState
 
+from bimanual.calibration.camera_info import intrinsics_of
 from bimanual.calibration.capture import Lens
 from bimanual.calibration.live import Shot, Wrists, wrist_history
 from bimanual.calibration.world import depth_from_colour
@@ -18,8 +19,9 @@ from bimanual.cell.config import Cell
 from bimanual.control.drivers import JointReader, arm_joint_names
 from bimanual.files import FailureError, InputError
 from bimanual.nodes import graph
-from bimanual.nodes.convert import seconds, to_depth, to_intrinsics, to_rgb
+from bimanual.nodes.convert import seconds, to_depth, to_rgb
 from bimanual.nodes.port import Port
+from bimanual.perception.image_faults import size_fault
 
 _START_S, _SILENCE_S, _MAX_AGE_S, _MAX_SKEW_S = 30.0, 10.0, 2.0, 0.15
 _KEPT = 6
@@ -57,7 +59,7 @@ class RosFeed:
         for name in self.lenses:
             colour, depth = (self._nearest(name, kind, moment) for kind in ("color", "depth"))
             timely = abs(_stamp(depth) - moment) < _MAX_SKEW_S
-            ranged = (to_depth(depth), to_intrinsics(self._nearest(name, "info", moment))) if timely else None
+            ranged = (to_depth(depth), intrinsics_of(self._nearest(name, "info", moment))) if timely else None
             shots[name] = Shot(_stamp(colour), to_rgb(colour)[..., 1].copy(), ranged)  # green is sharpest
         self._looked = max(self._looked + 1e-3, moment + 0.005)  # past the others' images of the same trigger
         return shots
@@ -102,10 +104,12 @@ class RosFeed:
     def _lens(self, name: str) -> Lens:
         cell, told = self._port.cell, None
         image, colour, depth = (self._nearest(name, kind, self._port.now) for kind in ("color", "color_info", "info"))
-        if (image.width, image.height) != (colour.width, colour.height):
-            raise InputError(
-                f"cameras.{name}.color_info_topic is for images of another size. Give that of color_topic."
-            )
+        for stream, shown, info in (
+            ("colour", image, colour),
+            ("depth", self._nearest(name, "depth", self._port.now), depth),
+        ):
+            if fault := size_fault(stream, shown.width, shown.height, intrinsics_of(info)):
+                raise InputError(f"camera {name}: {fault}")
         if name in cell.serials:
             pose = self._heard[self._port.topics.colour_pose(name)][-1].pose
             shift, turn = pose.position, pose.orientation
@@ -118,7 +122,7 @@ class RosFeed:
                 f"cameras.{name}.registered is {str(cell.cameras[name].registered).lower()}, but depth comes in "
                 f"{depth.header.frame_id} and colour in {colour.header.frame_id}. Make the file and the driver agree."
             )
-        return Lens(intrinsics=to_intrinsics(colour), depth_from_colour=depth_from_colour(cell, name, told).tolist())
+        return Lens(intrinsics=intrinsics_of(colour), depth_from_colour=depth_from_colour(cell, name, told).tolist())
 
 
 @contextmanager

@@ -32,8 +32,6 @@ Value = TypeVar("Value", bound=BaseModel)
 _DEPTH, _MAILBOX_DEPTH = 50, 6
 _MATCH_EVERY_S = 0.25
 _MAX_BACKLOG = 500
-_BRIDGE_NODE = "ros_bridge"
-"""ros1_bridge makes every topic two-way, so it has a publisher on the hands' command topics."""
 
 
 class Port:
@@ -135,7 +133,7 @@ class Port:
         names = [peer.node_name for peer in self.node.get_publishers_info_by_topic(topic)]
         if commanding and "command" in names:
             names.remove("command")
-        return [name for name in names if name != _BRIDGE_NODE]
+        return names
 
     def spin(self, timeout: float) -> None:
         """Wait for something to happen, for `timeout` at most."""

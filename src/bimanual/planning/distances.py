@@ -29,7 +29,9 @@ class ConvexUnion(NamedTuple):
         bounds = np.array([[shape.vertices.min(0), shape.vertices.max(0)] for shape in shapes])
         return ConvexUnion(triangles, planes, np.cumsum([0, *(len(shape.faces) for shape in shapes)]), bounds)
 
-    def nearest(self, points: np.ndarray, placements: np.ndarray, within: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(
+        self, points: np.ndarray, placements: np.ndarray, within: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each point's least distance over several placements of the shapes, and the surface's normal there.
 
         Args:
@@ -61,7 +63,9 @@ def _nearest(
                 outside += max(bounds[shape, 0, axis] - point[axis], point[axis] - bounds[shape, 1, axis], 0.0) ** 2
             if outside > max(distances[row, index], 0.0) ** 2:
                 continue
-            distance, normal = _to_shape(point, triangles, planes, firsts[shape], firsts[shape + 1], distances[row, index])
+            distance, normal = _to_shape(
+                point, triangles, planes, firsts[shape], firsts[shape + 1], distances[row, index]
+            )
             if distance < distances[row, index]:
                 distances[row, index] = distance
                 for axis in range(3):

@@ -87,7 +87,9 @@ class Fitter:
         touching = guesses.touches & (np.abs(gaps).max(1) < 0.003) & (own[..., 2] > -0.3)
         sound = (~touching | straight | (own[..., 1] < 0.2)).all(1) & touching[:, :2].any(1) & (room.min(1) > -0.0015)
         axes = np.broadcast_to(np.tile(np.eye(3), (FINGERS, 1)), (len(rows), 3 * FINGERS, 3))
-        jacobians = self._model.jacobian(hand, self._model.tips.repeat(3), axes)[..., 6:].reshape(-1, FINGERS, 3, MOTORS)
+        jacobians = self._model.jacobian(hand, self._model.tips.repeat(3), axes)[..., 6:].reshape(
+            -1, FINGERS, 3, MOTORS
+        )
         contacts = Contacts(touching, gaps.mean(1), tips - radii * normals[:, 0], normals[:, 0], on_top, jacobians)
         fitted = guesses._replace(wrists=wrists, motors=motors, tips=tips)
         return rows[sound], fitted.only(sound), Contacts(*(column[sound] for column in contacts))
@@ -110,12 +112,17 @@ class Fitter:
         axes, up = geometry.to_matrix(wrists[:, 3:]), geometry.to_matrix(ends.world[:, 0, 3:])[..., 2]
         basis = np.stack([(contacts.normals * contacts.touching[..., None]).sum(1), -axes[..., 2], axes[..., 1], up], 1)
         basis[:, 0] /= norm(basis[:, 0]).clip(1.0)
-        mixes = np.array([[2, 0, 0, 0], [2, 0, 0, 1], [1, 1, 0, 0], [0, 1, 0, 0], [0, 1, 1, 0], [0, 1, 2, 0], [0, 0, 0, 1]])
+        mixes = np.array(
+            [[2, 0, 0, 0], [2, 0, 0, 1], [1, 1, 0, 0], [0, 1, 0, 0], [0, 1, 1, 0], [0, 1, 2, 0], [0, 0, 0, 1]]
+        )
         ways = mixes @ basis + 1e-6 * up[:, None]
         ways = STANDOFF_M * ways / norm(ways)
         rooms = np.array(
             [
-                [self._room(hand._replace(centres=hand.centres + share * way[:, None]), ends, 0.0)[0].min(1) for share in (0.25, 0.6, 1.0)]
+                [
+                    self._room(hand._replace(centres=hand.centres + share * way[:, None]), ends, 0.0)[0].min(1)
+                    for share in (0.25, 0.6, 1.0)
+                ]
                 for way in ways.swapaxes(0, 1)
             ]
         )
@@ -144,7 +151,11 @@ class Fitter:
         role, tips = self._role, hand.centres[:, self._model.tips]
         parts = [role.part] if role.swings else [0, 1]
         found = [
-            [self._around.parts[part].nearest(tips, pose[:, None], _NEAR_M) for part in parts for pose in [placements.parts[part][:, frame]]]
+            [
+                self._around.parts[part].nearest(tips, pose[:, None], _NEAR_M)
+                for part in parts
+                for pose in [placements.parts[part][:, frame]]
+            ]
             for frame in range(placements.parts[0].shape[1] if role.part else 1)
         ]
         distances, normals = (np.array([[each[kind] for each in frame] for frame in found]) for kind in (0, 1))
@@ -160,7 +171,9 @@ class Fitter:
     def _distances(self, shapes: ConvexUnion, centres: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return shapes.nearest(centres, poses, self._model.radii + 0.03)
 
-    def _room(self, hand: PosedHand, placements: _Placements, clearances: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    def _room(
+        self, hand: PosedHand, placements: _Placements, clearances: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """How much more room than it needs each sphere has, to the object and to the furniture, and in which direction."""
         model, around = self._model, self._around
         obstacles = [(self._to_object(hand.centres, placements), clearances)]
@@ -183,14 +196,23 @@ class Fitter:
         ]
 
     def _priors(
-        self, guesses: Guesses, hand: PosedHand, wrists: np.ndarray, motors: np.ndarray, tip_weight: float, stiffness: float = 1.0
+        self,
+        guesses: Guesses,
+        hand: PosedHand,
+        wrists: np.ndarray,
+        motors: np.ndarray,
+        tip_weight: float,
+        stiffness: float = 1.0,
     ) -> list["_Term"]:
         """The fingertips, the wrist's orientation and the posture stay near the guess, and the motors in range."""
         model, count = self._model, len(wrists)
         axes = np.broadcast_to(np.tile(np.eye(3), (FINGERS, 1)), (count, 3 * FINGERS, 3))
         misses = (hand.centres[:, model.tips] - guesses.tips).reshape(count, -1)
         beyond = motors - motors.clip(*_RANGE)
-        residuals = join(geometry.turn(guesses.wrists[:, 3:], wrists[:, 3:]), np.where(beyond, beyond, motors - guesses.motors.clip(*_RANGE)))
+        residuals = join(
+            geometry.turn(guesses.wrists[:, 3:], wrists[:, 3:]),
+            np.where(beyond, beyond, motors - guesses.motors.clip(*_RANGE)),
+        )
         weights = join(np.full((count, 3), 1 / 0.2), np.where(beyond, 60.0, stiffness * _POSTURE_WEIGHTS))
         return [
             (model.jacobian(hand, model.tips.repeat(3), axes), misses, tip_weight * guesses.touches.repeat(3, 1)),
@@ -219,7 +241,10 @@ def _least(found: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.n
     """Of several distances with their normals, the least for each point."""
     distances, normals = found[0]
     for other, its_normals in found[1:]:
-        distances, normals = np.minimum(distances, other), np.where((other < distances)[..., None], its_normals, normals)
+        distances, normals = (
+            np.minimum(distances, other),
+            np.where((other < distances)[..., None], its_normals, normals),
+        )
     return distances, normals
 
 

@@ -45,7 +45,9 @@ class Loads:
         centres = geometry.transform(item.part_poses(states), np.array([part.centre for part in item.parts]))
         velocities = np.gradient(centres, times, axis=0)
         weights = (masses * (np.gradient(velocities, times, axis=0) - GRAVITY))[frames]
-        swing, spin = (np.gradient(values, times)[frames] for values in (states[:, 7], np.unwrap(geometry.to_planar(states)[:, 2])))
+        swing, spin = (
+            np.gradient(values, times)[frames] for values in (states[:, 7], np.unwrap(geometry.to_planar(states)[:, 2]))
+        )
         self._item, self.times, self._states = item, times[frames], states[frames]
         self._poses, centres = item.part_poses(self._states), centres[frames]
         self._centres = (masses * centres).sum(1) / masses.sum()
@@ -53,12 +55,17 @@ class Loads:
         hinge = (np.cross(centres[:, 1] - self._poses[:, 1, :3], weights[:, 1]) * self._axes).sum(-1)
         hinge += item.hinge_damping * swing + item.hinge_friction * np.tanh(swing / 0.02)
         weight, size = masses.sum() * -GRAVITY[2], item.longest_dimension
-        lid = np.linalg.norm(np.cross(item.top.centre, item.hinge_axis)) * masses[1, 0] * -GRAVITY[2] + item.hinge_friction
+        lid = (
+            np.linalg.norm(np.cross(item.top.centre, item.hinge_axis)) * masses[1, 0] * -GRAVITY[2]
+            + item.hinge_friction
+        )
         scales = np.repeat([weight, weight * size / 3, lid + 1e-4], [3, 3, 1])
         self._weights = 1 / (_RESIDUAL * scales)
         self.nominal = join(weights.sum(1), 0 * self._centres, hinge[:, None]) * self._weights
         aloft = airborne(self._states) > 0.5
-        self.disturbed = self.nominal + aloft * rng.choice([-1, 1], (CASES, 7)) * [1, 1, 1, 1, 1, 1, 0] * 0.08 / _RESIDUAL
+        self.disturbed = (
+            self.nominal + aloft * rng.choice([-1, 1], (CASES, 7)) * [1, 1, 1, 1, 1, 1, 0] * 0.08 / _RESIDUAL
+        )
         still = np.abs(swing) < 0.02
         at_stop = (np.abs(self._states[:, 7:] - item.hinge_limits) < 0.05) | item.stays_open(self._states)[:, None]
         stops = (at_stop & still[:, None])[..., None] * np.outer([1, -1], np.eye(7)[6]) * 10 * scales[6]
@@ -71,7 +78,9 @@ class Loads:
         points = geometry.transform(pose[:, None], contacts.points.repeat(4, 1)[:, None])
         forces = _cone_edges(contacts)[:, None] @ geometry.to_matrix(pose[:, 3:]).swapaxes(1, 2)
         during = (self.times >= role.times[0]) & (self.times <= role.times[-1])
-        return self._loads(points, forces, contacts.on_top.repeat(4, 1)[:, None]) * self._weights * during[:, None, None]
+        return (
+            self._loads(points, forces, contacts.on_top.repeat(4, 1)[:, None]) * self._weights * during[:, None, None]
+        )
 
     def efforts(self, edges: np.ndarray, choices: np.ndarray, most: float) -> np.ndarray:
         """For each row of `choices` among the grasps of `edges`, the mean over the cases of the squared drives.
@@ -106,7 +115,9 @@ class Loads:
             depths = (each.gaps[0] + _PRESS_M * firmness[index]) * each.touching[0]
             reach = pressing / STIFFNESS
             compliance = (reach @ pressing.T + 1e-4 * np.eye(FINGERS))[each.touching[0]][:, each.touching[0]]
-            squeezes.append(torques / STIFFNESS + np.linalg.solve(compliance, depths[each.touching[0]]) @ reach[each.touching[0]])
+            squeezes.append(
+                torques / STIFFNESS + np.linalg.solve(compliance, depths[each.touching[0]]) @ reach[each.touching[0]]
+            )
         return np.array(squeezes)
 
     def _feet(self, cell: Cell, velocities: np.ndarray, spin: np.ndarray) -> np.ndarray:
@@ -118,7 +129,11 @@ class Loads:
         stand = cell.support or cell.table
         reach = np.array(stand.size) / 2 - [0.01, 0.01, 0.0]
         points = points.clip(stand.position - reach, stand.position + reach).repeat(4, 1)
-        slip = (velocities[:, None] + np.cross(np.outer(spin, [0, 0, 1])[:, None], points - self._centres[:, None])) * [1, 1, 0]
+        slip = (velocities[:, None] + np.cross(np.outer(spin, [0, 0, 1])[:, None], points - self._centres[:, None])) * [
+            1,
+            1,
+            0,
+        ]
         standing = np.tile(_STANDING_FRICTION * np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]]), (4, 1))
         friction = np.where(norm(slip) > 0.015, -_SLIDING_FRICTION * slip / norm(slip).clip(1e-9), standing)
         return self._loads(points, friction + np.array([0.0, 0.0, 1.0]), np.array(False))

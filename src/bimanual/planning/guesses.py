@@ -101,7 +101,9 @@ def varied(grasps: Guesses, spread: float, rng: np.random.Generator) -> Guesses:
     scale = spread * rng.uniform(0.2, 1.2, (count, 1))
     turns, pivots = geometry.from_rotvec(0.15 * scale * rng.normal(size=(count, 3))), grasps.pivots
     moves = join(pivots - geometry.rotate(turns, pivots) + 0.008 * scale * rng.normal(size=(count, 3)), turns)
-    tips = geometry.transform(moves[:, None], grasps.tips) + 0.003 * scale[..., None] * rng.normal(size=grasps.tips.shape)
+    tips = geometry.transform(moves[:, None], grasps.tips) + 0.003 * scale[..., None] * rng.normal(
+        size=grasps.tips.shape
+    )
     touches = grasps.touches ^ (rng.uniform(size=grasps.touches.shape) < 0.1 * scale)
     touches[:, 0] |= ~touches[:, :2].any(1)
     together = rng.normal(size=(count, 2)) @ np.array([posture(FJ3=1), posture(FJ0=1)])
@@ -165,7 +167,9 @@ def _spots(role: Role, around: Surroundings, count: int, rng: np.random.Generato
     return spots[rows], normals[rows]
 
 
-def _opposite(role: Role, around: Surroundings, spots: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _opposite(
+    role: Role, around: Surroundings, spots: np.ndarray, normals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The first place straight through the surface that has room for the thumb, and how far off that is."""
     depths = np.arange(2 * _TIP_M, _WIDEST_PINCH_M + 0.004, 0.004)
     points = spots[:, None] - depths[:, None] * normals[:, None]

@@ -65,11 +65,15 @@ class HandModel:
         """For (hands, 7) wrist poses and (hands, 20) motor positions."""
         angles = (motors @ _SPLIT).T
         steps = np.stack([np.ones_like(angles), np.sin(angles), 1 - np.cos(angles)], axis=-1) @ self._terms
-        frames = [geometry.to_homogeneous(geometry.compose(wrists, geometry.pose_of((0, 0, -robots.WRIST_PAST_MOUNT_M))))]
+        frames = [
+            geometry.to_homogeneous(geometry.compose(wrists, geometry.pose_of((0, 0, -robots.WRIST_PAST_MOUNT_M))))
+        ]
         for parent, step in zip(self._parents, steps, strict=True):
             frames.append(frames[parent] @ step.reshape(-1, 4, 4))
         stacked = np.stack(frames, axis=1)[:, :, :3]
-        centres = np.einsum("nsij,sj->nsi", stacked[:, self._links], np.pad(self._centres, (0, 1), constant_values=1)[:-1])
+        centres = np.einsum(
+            "nsij,sj->nsi", stacked[:, self._links], np.pad(self._centres, (0, 1), constant_values=1)[:-1]
+        )
         axes = np.einsum("nlij,lj->nli", stacked[:, 1:, :, :3], self._axes)
         unit = np.broadcast_to(np.eye(3), (len(wrists), 3, 3))
         shifts, turns = join(0 * unit, unit), join(unit, geometry.cross(wrists[:, None, :3], unit))

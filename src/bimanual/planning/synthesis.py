@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from bimanual import geometry
-from bimanual.arrays import join
 from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms, regularity
 from bimanual.planning import guesses as guessing
@@ -72,7 +71,11 @@ class Synthesiser:
             rng: For the guesses.
         """
         self._task, self._rng, self._before, self._limits = task, rng, before, control.limits
-        self._arms, self._around, self._models = Arms(cell), Surroundings.of(cell, task.item), (HandModel(0), HandModel(1))
+        self._arms, self._around, self._models = (
+            Arms(cell),
+            Surroundings.of(cell, task.item),
+            (HandModel(0), HandModel(1)),
+        )
         self._slots, self._clearance = roles_in(task, stage, expected, control.rate_hz), cell.safety.clearance_m
         times = task.frame_times(control.rate_hz)
         during = (times >= stage.start) & (times <= stage.end)
@@ -88,7 +91,9 @@ class Synthesiser:
                 arguments = role, self._around, self._models[role.side], guesses, self._rng
                 options += self._fit(slot, number, guessing.from_geometry(*arguments))[1]
                 if self._task.wrists is not None:
-                    options += self._fit(slot, number, guessing.from_a_person(self._task, *arguments).only(slice(guesses // 3)))[1]
+                    options += self._fit(
+                        slot, number, guessing.from_a_person(self._task, *arguments).only(slice(guesses // 3))
+                    )[1]
         best = self._combine(options, count)
         # Grasps that must oppose each other are seldom guessed well, so the better sets are improved before physics.
         for spread in (2.0, 1.2):
@@ -104,9 +109,14 @@ class Synthesiser:
         children = []
         for parent in chosen:
             changed = [each and next(varied) for each in parent.choice]
-            kept = [new if new and rng.uniform() < 0.7 else old for old, new in zip(parent.choice, changed, strict=True)]
+            kept = [
+                new if new and rng.uniform() < 0.7 else old for old, new in zip(parent.choice, changed, strict=True)
+            ]
             children.append(tuple(kept))
-        new = [any(a is not b for a, b in zip(child, parent.choice, strict=True)) for child, parent in zip(children, chosen, strict=True)]
+        new = [
+            any(a is not b for a, b in zip(child, parent.choice, strict=True))
+            for child, parent in zip(children, chosen, strict=True)
+        ]
         gains = self._efforts(children) / [parent.effort for parent in chosen] * np.exp(0.4 * rng.normal(size=tries))
         return self._proposals([children[index] for index in np.argsort(gains) if new[index]][:count])
 
@@ -131,10 +141,13 @@ class Synthesiser:
             return [], []
         clear, approach = fitter.approach(fitted, contacts)
         followed, travel = self._follow(role, fitted, approach)
-        self.rejected.update({"too cramped for a hand": int((~clear).sum()), "out of the arms' reach": int((~followed).sum())})
+        self.rejected.update(
+            {"too cramped for a hand": int((~clear).sum()), "out of the arms' reach": int((~followed).sum())}
+        )
         usable = np.flatnonzero(clear & followed)
         options = [
-            Option(slot, number, fitted.only([row]), _row(contacts, row), _row(approach, row), travel[row]) for row in usable
+            Option(slot, number, fitted.only([row]), _row(contacts, row), _row(approach, row), travel[row])
+            for row in usable
         ]
         return rows[usable].tolist(), options
 
@@ -165,7 +178,10 @@ class Synthesiser:
     def _combine(self, options: list[Option], count: int) -> list[Choice]:
         """The least strenuous sets of these grasps. No grasp is in more than two."""
         edges, rng = self._edges(options), self._rng
-        pools = [np.array([-1, *(row for row, each in enumerate(options) if each.slot == slot)]) for slot in range(len(self._slots))]
+        pools = [
+            np.array([-1, *(row for row, each in enumerate(options) if each.slot == slot)])
+            for slot in range(len(self._slots))
+        ]
         travel = np.array([*(option.travel_s for option in options), 0.0])
         alone = [np.where(np.arange(len(pools)) == slot, pool[:, None], -1) for slot, pool in enumerate(pools)]
         sets = np.concatenate([*alone, np.column_stack([rng.choice(pool, _SETS_SCORED) for pool in pools])])
@@ -174,7 +190,11 @@ class Synthesiser:
             sets = np.unique(sets[(sets >= 0).any(1)], axis=0)
             efforts = self._loads.efforts(edges, sets, _MAX_EFFORT)
             sets, efforts = sets[efforts < _MAX_EFFORT], efforts[efforts < _MAX_EFFORT]
-            noisy = np.log(efforts + 0.01) + _TRAVEL_COST * travel[sets].max(1, initial=0) + 0.2 * rng.normal(size=len(sets))
+            noisy = (
+                np.log(efforts + 0.01)
+                + _TRAVEL_COST * travel[sets].max(1, initial=0)
+                + 0.2 * rng.normal(size=len(sets))
+            )
             scored, costs = np.concatenate([scored, sets]), np.concatenate([costs, noisy])
             if not len(scored):
                 self.rejected["unable to apply the forces that it needs"] += len(options) * 100
@@ -188,7 +208,12 @@ class Synthesiser:
         for rows in scored[np.argsort(costs)].tolist():
             kind = tuple(options[row].role if row >= 0 else -1 for row in rows)
             crowded = kinds[kind] >= (count // 3 if len(self._slots[0]) > 1 else count)
-            if len(chosen) < count and not crowded and all(uses[row] < 2 for row in rows if row >= 0) and tuple(rows) not in chosen:
+            if (
+                len(chosen) < count
+                and not crowded
+                and all(uses[row] < 2 for row in rows if row >= 0)
+                and tuple(rows) not in chosen
+            ):
                 chosen[tuple(rows)] = tuple(options[row] if row >= 0 else None for row in rows)
                 uses.update(rows)
                 kinds[kind] += 1
@@ -205,14 +230,18 @@ class Synthesiser:
 
     def _efforts(self, choices: Sequence[Choice]) -> np.ndarray:
         edges = self._edges([option for choice in choices for option in choice])
-        return self._loads.efforts(edges, np.arange(len(edges) - 1).reshape(len(choices), len(self._slots)), 10 * _MAX_EFFORT)
+        return self._loads.efforts(
+            edges, np.arange(len(edges) - 1).reshape(len(choices), len(self._slots)), 10 * _MAX_EFFORT
+        )
 
     def _proposals(self, choices: Sequence[Choice]) -> list[Proposal]:
         proposals = []
         for choice, effort in zip(choices, self._efforts(choices), strict=True):
             options = [option for option in choice if option]
             firmness = np.array([option.fitted.firmness[0] for option in options])
-            squeezes = self._loads.squeezes(self._edges(options)[:-1], [option.contacts for option in options], firmness)
+            squeezes = self._loads.squeezes(
+                self._edges(options)[:-1], [option.contacts for option in options], firmness
+            )
             proposals.append(Proposal(choice, tuple(map(self._grasp, options, squeezes)), float(effort)))
         return proposals
 

@@ -1,5 +1,6 @@
-"""A policy bundle: a folder with the student and the planner, its tasks, a plan and a manifest. It holds no pickles."""
+"""A policy bundle: a folder with the student, its tasks, a plan, a manifest and their checksums. It holds no pickles."""
 
+import hashlib
 import io
 import zipfile
 from collections.abc import Callable, Iterator
@@ -21,11 +22,13 @@ from bimanual.policies.observation import LAYOUT, SIZE
 from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
 from bimanual.policies.planner import Planner
+from bimanual.policies.reference import reference
 from bimanual.tasks.task import TASK, TRAJECTORY, Task, builtin_tasks, load_task, save_task, task_path
 
-BUNDLE_VERSION = 1
+BUNDLE_VERSION = 2
 SHIPPED = Path(__file__).with_name("shipped")
 MANIFEST, NETWORK, PLANNER, PLAN, OTHER_TASKS = "manifest.json", "student.onnx", "planner.onnx", "plan.npz", "tasks"
+CHECKSUMS = "SHA256SUMS"
 _MAX_FILE_BYTES = 200_000_000
 _RETRAIN = "Restore the file, or train the bundle again with `bimanual train`."
 
@@ -35,6 +38,10 @@ class Manifest(Settings):
     task: str
     """The one that it follows unless it is given another."""
     categories: tuple[Category, ...] = Field(min_length=1)
+    has_planner: bool = True
+    """Whether a Transformer makes the wrist paths for other goals. If not, they follow from the grasps."""
+    timing: tuple[tuple[float, float], ...] = ()
+    """If its task is played more slowly than its file has it: pairs of a time as played, and that in the file."""
     control: Control
     joints: tuple[str, ...]
     motors: tuple[str, ...]
@@ -110,7 +117,9 @@ class Bundle:
         """The planner, once it has reproduced the stored plan."""
         with self._running(PLANNER):
             planner = Planner(self.manifest.categories, self.control, onnx_session(self.files[PLANNER]))
-            gap = np.abs(planner.plan(lay(self.task, planner.categories)).wrists - self.plan.wrists)[..., :3].max()
+            gap = np.abs(
+                planner.plan(lay(self.task.original or self.task, planner.categories)).wrists - self.plan.wrists
+            )[..., :3].max()
         self._belongs(PLANNER, gap, "its plan for the bundle's task", PLAN)
         return planner
 
@@ -120,8 +129,21 @@ class Bundle:
             return self
         trained = name in [category.task for category in self.manifest.categories]
         path = task_path(self.folder / OTHER_TASKS / name / f"{name}.yaml" if trained else name).resolve()
-        task = load_task(path)
-        plan = self.planner().plan(lay(task, self.manifest.categories))
+        if trained and self.manifest.version > 1:
+            _verify(
+                self.folder,
+                {
+                    str(each.relative_to(self.folder)): read_bytes(each, _MAX_FILE_BYTES)
+                    for each in path.parent.iterdir()
+                },
+            )
+        course = lay(load_task(path), self.manifest.categories)
+        task, category = course.task, self.manifest.categories[course.category]
+        plan = (
+            self.planner().plan(course)
+            if self.manifest.has_planner
+            else reference(course, category, self.control.rate_hz).plan
+        )
         return replace(
             self, task=task, plan=plan, digest=digest_of(self.digest.encode(), *task.files.values()), task_file=path
         )
@@ -155,11 +177,42 @@ def load_bundle(policy: str | Path, goal: str | Path | None = None) -> Bundle:
         )
     manifest = read_json(folder / MANIFEST, Manifest)
     task = replace(load_task(folder / TASK), name=manifest.task)
-    names = MANIFEST, NETWORK, PLANNER, PLAN, TASK, *task.item.files, *[TRAJECTORY] * task.dense
+    names = (
+        MANIFEST,
+        NETWORK,
+        *[PLANNER] * manifest.has_planner,
+        PLAN,
+        TASK,
+        *task.item.files,
+        *[TRAJECTORY] * task.dense,
+    )
     files = {name: read_bytes(folder / name, _MAX_FILE_BYTES) for name in names}
+    if manifest.version > 1 or (folder / CHECKSUMS).exists():
+        files[CHECKSUMS] = _verify(folder, files)
+    if manifest.timing:
+        task = task.retimed(*np.transpose(manifest.timing))
     plan = read_plan(folder / PLAN, task, manifest.control)
     bundle = Bundle(folder, manifest, task, plan, files, digest_of(*files.values()))
     return bundle.following(goal) if goal else bundle
+
+
+def timing_of(task: Task) -> tuple[tuple[float, float], ...]:
+    """A manifest's `timing`, for the task as it is played."""
+    return () if task.original_s is None else tuple(zip(task.times.tolist(), task.original_s.tolist(), strict=True))
+
+
+def _checksum(name: str, content: bytes) -> str:
+    """A line as `sha256sum` writes it."""
+    return f"{hashlib.sha256(content).hexdigest()}  {name}"
+
+
+def _verify(folder: Path, files: dict[str, bytes]) -> bytes:
+    """Refuses any of these files that is not as it was saved. Returns the file of checksums."""
+    stored = read_bytes(folder / CHECKSUMS, _MAX_FILE_BYTES)
+    for name, content in files.items():
+        if _checksum(name, content).encode() not in stored.splitlines():
+            raise InputError(f"{folder / name} is not as it was saved, by its checksum in {CHECKSUMS}. {_RETRAIN}")
+    return stored
 
 
 def read_plan(path: Path, task: Task, control: Control) -> Plan:
@@ -184,4 +237,8 @@ def save_bundle(folder: Path, manifest: Manifest, tasks: list[Task], plan: Plan,
         (folder / name).write_bytes(content)
     for task in tasks[1:]:
         save_task(task, folder / OTHER_TASKS / task.name)
-    write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
+    text, others = manifest.model_dump_json(indent=1), sorted((folder / OTHER_TASKS).glob("*/*"))
+    paths = [*(folder / name for name in (PLAN, *models, *tasks[0].files)), *others]
+    lines = [_checksum(str(path.relative_to(folder)), path.read_bytes()) for path in paths]
+    write_text(folder / CHECKSUMS, "\n".join([_checksum(MANIFEST, text.encode()), *lines, ""]))
+    write_text(folder / MANIFEST, text)

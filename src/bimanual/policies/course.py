@@ -9,9 +9,11 @@ from bimanual import geometry
 from bimanual.arrays import norm
 from bimanual.cell.robots import HAND_MOTORS, Vector
 from bimanual.files import InputError, Settings
+from bimanual.policies.grasps import REACH_S, Grasp, Pose
 from bimanual.tasks.metric import breached, errors
 from bimanual.tasks.objects import HingedObject
-from bimanual.tasks.stages import Stage, lacks_a_start, stages
+from bimanual.tasks.retiming import retime
+from bimanual.tasks.stages import Stage, hand_windows, lacks_a_start, stages
 from bimanual.tasks.task import Task
 
 SIZE_SPREAD = 0.1
@@ -37,6 +39,11 @@ class Move(Settings):
     turn_rad: float
     reach: Vector
     """Its furthest place from where the stage begins."""
+    windows: tuple[int, int] = (1, 1)
+    """In how many spans the right and the left hand may touch it."""
+    grasps: tuple[Grasp, ...] = ()
+    pause_s: float = Field(default=0.0, ge=0)
+    """How long the hands need to come to these grasps from those of the move before."""
 
     @staticmethod
     def of(task: Task, stage: Stage) -> "Move":
@@ -48,11 +55,14 @@ class Move(Settings):
             hinge=(states[:, 7].min(), states[:, 7].max()),
             turn_rad=norm(geometry.turn(states[0, 3:7], states[:, 3:7])).max(),
             reach=(*shifts[norm(shifts).argmax(), :2], shifts[:, 2].max()),
+            windows=(len(hand_windows(task, stage, 0)), len(hand_windows(task, stage, 1))),
         )
 
     @property
     def kind(self) -> str:
-        return " and ".join(["carry"] * self.carries + ["swing"] * self.swings)
+        hands = {(1, 1): "", (1, 0): " with the right hand", (0, 1): " with the left hand"}
+        how = hands.get(self.windows, f" with the hands in turn, {self.windows[0]} and {self.windows[1]} times")
+        return " and ".join(["carry"] * self.carries + ["swing"] * self.swings) + how
 
     def beyond(self, known: "Move") -> str:
         """How this asks more than the planner has seen around `known`, if it does."""
@@ -66,7 +76,7 @@ class Move(Settings):
 
 
 class Trace(Settings):
-    """A motion for which the search traced a person's hands, frame by frame."""
+    """In a bundle of version 1: a motion for which the search traced a person's hands, frame by frame."""
 
     rate_hz: float = Field(gt=0)
     goal: tuple[tuple[float, float, float, float, float, float, float, float], ...] = Field(min_length=2)
@@ -77,7 +87,10 @@ class Trace(Settings):
 
 
 class Category(Settings):
-    """A trained task. The planner knows one hold for each of its moves, or else the whole of its `trace`."""
+    """A trained task, with the grasps for each of its moves.
+
+    A bundle of version 1 has `hands` or `trace` in their place, and only its planner knows where the wrists go.
+    """
 
     task: str
     object: str
@@ -85,12 +98,16 @@ class Category(Settings):
     hinge_position: Vector
     hinge_axis: Vector
     moves: tuple[Move, ...] = Field(min_length=1)
-    hands: tuple[tuple[float, ...], ...]
+    parked: tuple[Pose, Pose] | None = None
+    """The wrist poses at which the hands wait while they have nothing to do."""
+    retimes: bool = False
+    """Whether a goal is slowed where it is too quick, and waits for changes of grasp."""
+    hands: tuple[tuple[float, ...], ...] = ()
     """For each move, or each frame of the trace, both hands' targets."""
     trace: Trace | None = None
 
     @staticmethod
-    def of(task: Task, hands: np.ndarray, trace: Trace | None = None) -> "Category":
+    def of(task: Task, moves: list[Move], parked: np.ndarray, retimes: bool) -> "Category":
         item = task.item
         return Category(
             task=task.name,
@@ -98,15 +115,19 @@ class Category(Settings):
             size=tuple(item.size),
             hinge_position=tuple(item.hinge_pose[:3]),
             hinge_axis=tuple(_axis(item)),
-            moves=tuple(Move.of(task, stage) for stage in stages(task)),
-            hands=tuple(map(tuple, hands.reshape(len(hands), -1))),
-            trace=trace,
+            moves=tuple(moves),
+            parked=parked.round(7).tolist(),
+            retimes=retimes,
         )
+
+    def with_move(self, index: int, **changes: object) -> "Category":
+        moves = *self.moves[:index], self.moves[index].model_copy(update=changes), *self.moves[index + 1 :]
+        return self.model_copy(update={"moves": moves})
 
     @property
     def span(self) -> float:
         """Of its courses' clock."""
-        return (len(self.hands) - 1) / KNOTS if self.trace else len(self.moves)
+        return 2 * len(self.moves)
 
     def fits(self, item: HingedObject) -> bool:
         size = item.size / self.size
@@ -118,51 +139,50 @@ class Category(Settings):
         )
 
     def hands_at(self, clock: np.ndarray) -> np.ndarray:
+        """The hand targets of a category of version 1."""
         hands = np.reshape(self.hands, (-1, 2, len(HAND_MOTORS)))
         if self.trace:
             return hands[np.round(clock * KNOTS).astype(int)]
-        shares = handover(clock[:, None] - np.arange(1, len(hands)))
+        shares = _changed_over(clock[:, None] - np.arange(1, len(hands)))
         return hands[0] + np.tensordot(shares, np.diff(hands, axis=0), 1)
 
 
 @dataclass(frozen=True)
 class Course:
-    """A goal whose stages take a category's holds in turn, from hold `first` on."""
+    """A goal whose stages take the grasps of a category's moves in turn, from move `first` on."""
 
     task: Task
+    """On the clock by which it is played."""
     stages: tuple[Stage, ...]
     category: int
     first: int
     size: np.ndarray
     """Of the object, as shares of the category's."""
-    pace: float = 0.0
-    """Of a trace: how far the clock runs in a second."""
 
     @staticmethod
-    def along(trace: Trace, task: Task, category: int) -> "Course":
-        return Course(task, (Stage(0.0, task.duration, True, True),), category, 0, np.ones(3), trace.rate_hz / KNOTS)
+    def of(task: Task, category: Category, number: int, first: int = 0) -> "Course":
+        """`task` is as its file has it, and `category` is the one with this number in its bundle."""
+        found = tuple(stages(task, category.retimes))
+        if category.retimes:
+            pauses = [REACH_S, *(move.pause_s for move in category.moves[first + 1 :])]
+            task, found = retime(task, found, pauses)
+        return Course(task, found, number, first, task.item.size / category.size)
 
-    @staticmethod
-    def own(task: Task, category: int = 0) -> "Course":
-        """Of the task that the category was trained on."""
-        return Course(task, tuple(stages(task)), category, 0, np.ones(3))
+    def clock(self, category: Category, times: np.ndarray) -> np.ndarray:
+        """How far the course has come. It gains 1 in each pause and 1 in each stage.
 
-    def clock(self, times: np.ndarray) -> np.ndarray:
-        """It runs from k to k + 1 in the pause before hold k, and stands still while the object moves.
-
-        Along a trace it runs evenly.
+        In version 1 it stands still during a stage, or runs evenly along a trace.
         """
-        if self.pace:
-            return times * self.pace
+        if category.trace:
+            return times * category.trace.rate_hz / KNOTS
         edges = [0.0, *(time for stage in self.stages for time in (stage.start, stage.end))]
-        return np.interp(times, edges, [self.first and self.first + _JOIN_AT, *np.repeat(self.holds, 2) + 1])
+        if not category.hands:
+            return np.interp(times, edges, 2 * self.first + np.arange(len(edges)))
+        moves = self.first + np.arange(len(self.stages))
+        return np.interp(times, edges, [self.first and self.first + _JOIN_AT, *np.repeat(moves, 2) + 1])
 
-    @property
-    def holds(self) -> np.ndarray:
-        return self.first + np.arange(len(self.stages))
 
-
-def handover(pause: np.ndarray) -> np.ndarray:
+def _changed_over(pause: np.ndarray) -> np.ndarray:
     """How far the hands have changed hold, once this share of a pause has gone."""
     return geometry.smoothstep((pause - 0.2) / 0.55)
 
@@ -172,9 +192,10 @@ def lay(task: Task, categories: tuple[Category, ...]) -> Course:
     fitting = {index: category for index, category in enumerate(categories) if category.fits(task.item)}
     for index, category in fitting.items():
         if category.trace and category.trace.fits(task):
-            return Course.along(category.trace, task, index)
-    found = stages(task)
-    if fault := lacks_a_start(found):
+            return Course(task, (Stage(0.0, task.duration, True, True),), index, 0, np.ones(3))
+    waits = categories[0].retimes
+    found = stages(task, waits)
+    if fault := lacks_a_start(found, waits):
         raise InputError(f"{task.name}: {fault}")
     moves, courses, misfits = [Move.of(task, stage) for stage in found], [], []
     for index, category in fitting.items():
@@ -188,7 +209,7 @@ def lay(task: Task, categories: tuple[Category, ...]) -> Course:
             if misfit := next(filter(None, (ours.beyond(known) for ours, known in pairs)), ""):
                 misfits.append(f"it {misfit}")
                 continue
-            course = Course(task, tuple(found), index, first, task.item.size / category.size)
+            course = Course.of(task, category, index, first)
             unlike = sum(np.linalg.norm(_summary(ours) - _summary(known)) for ours, known in pairs)
             courses.append((unlike + np.linalg.norm(course.size - 1), course))
     if courses:

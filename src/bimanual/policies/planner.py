@@ -11,6 +11,7 @@ from bimanual.policies.action import GRIP_POINT, Control
 from bimanual.policies.course import AIRBORNE_M, SIZE_SPREAD, Category, Course
 from bimanual.policies.observation import WINDOW
 from bimanual.policies.plan import Plan
+from bimanual.policies.reference import reference
 
 INPUTS, OUTPUTS = 13, 18
 """Of one step. The first two inputs are the category and the course's clock."""
@@ -32,7 +33,8 @@ class Planner:
         A window starts at every frame, and a frame is the mean of all that cover it.
         """
         rate = self.control.rate_hz
-        steps, times, goal = inputs(course, rate), course.task.frame_times(rate), course.task.goal(rate)
+        category = self.categories[course.category]
+        steps, times, goal = inputs(course, category, rate), course.task.frame_times(rate), course.task.goal(rate)
         frames = np.arange(len(steps))[:, None] + window_frames(self.control)
         inside = frames < len(steps)
         batches = np.array_split(frames.clip(max=len(steps) - 1), 1 + len(steps) // _BATCH)
@@ -42,21 +44,23 @@ class Planner:
         )
         np.add.at(totals, frames[inside], answers[inside])
         wrists = _decode(course, goal, totals / np.bincount(frames[inside])[:, None])
-        return Plan(rate, goal, wrists, self.categories[course.category].hands_at(course.clock(times)))
+        if category.hands:
+            return Plan(rate, goal, wrists, category.hands_at(course.clock(category, times)))
+        return Plan(rate, goal, wrists, reference(course, category, rate).plan.hands)
 
 
 def window_frames(control: Control) -> np.ndarray:
     return np.round(np.arange(WINDOW) * control.window_gap_s * control.rate_hz).astype(int)
 
 
-def inputs(course: Course, rate_hz: float) -> np.ndarray:
+def inputs(course: Course, category: Category, rate_hz: float) -> np.ndarray:
     """For each frame. None of it depends on where the object stands."""
     times, goal = course.task.frame_times(rate_hz), course.task.goal(rate_hz)
-    clock, begins = course.clock(times), np.array([stage.start for stage in course.stages])
+    clock, begins = course.clock(category, times), np.array([stage.start for stage in course.stages])
     began = course.task.goal_at(begins)[(np.searchsorted(begins, times, "right") - 1).clip(0)]
     # A hand makes only part of the object's turn since it took hold. That ceases to matter as it lets go.
     turn = geometry.to_rotvec(geometry.multiply(geometry.conjugate(began[:, 3:7]), goal[:, 3:7]))
-    turn *= (1 - geometry.smoothstep(clock[:, None] % 1)) * (not course.pace)
+    turn *= (1 - geometry.smoothstep(clock[:, None] % 1)) * (not category.trace)
     hinge, lifted = goal[:, 7:], (goal[:, 2:3] / (2 * AIRBORNE_M)).clip(0, 1)
     fixed = np.tile([course.category, *(course.size - 1) / SIZE_SPREAD], (len(times), 1))
     angles = hinge, np.sin(hinge), np.cos(hinge), began[:, 7:]

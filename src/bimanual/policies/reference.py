@@ -6,7 +6,7 @@ import numpy as np
 
 from bimanual import geometry
 from bimanual.arrays import join
-from bimanual.policies.course import AIRBORNE_M, Course
+from bimanual.policies.course import AIRBORNE_M, Category, Course
 from bimanual.policies.grasps import Grasp, GraspPhase, HandPaths, grasp_phases, hand_paths
 from bimanual.policies.plan import Plan
 from bimanual.tasks.retiming import smoothed
@@ -26,21 +26,18 @@ class Reference:
     paths: HandPaths
 
 
-def reference(
-    course: Course, grasps: tuple[tuple[Grasp, ...], ...], parked: np.ndarray, rate_hz: float
-) -> Reference:
-    """`grasps` has those of each of a category's moves, and `parked` the wrist poses of hands with nothing to do."""
-    task, expected = course.task, expected_states(course, rate_hz)
-    paths = hand_paths(task.item, phases_of(course, grasps), parked, task.frame_times(rate_hz), expected)
+def reference(course: Course, category: Category, rate_hz: float) -> Reference:
+    task, expected, phases = course.task, expected_states(course, rate_hz), phases_along(course, category)
+    paths = hand_paths(task.item, phases, np.array(category.parked), task.frame_times(rate_hz), expected)
     return Reference(Plan(rate_hz, task.goal(rate_hz), paths.wrists, paths.hands), expected, paths)
 
 
-def phases_of(course: Course, grasps: tuple[tuple[Grasp, ...], ...]) -> list[GraspPhase]:
+def phases_along(course: Course, category: Category) -> list[GraspPhase]:
     """On an object of another size, each grasp moves with the middle of its contacts."""
     return [
         phase._replace(grasp=_resized(phase.grasp, course.size))
-        for stage, own in zip(course.stages, grasps[course.first :], strict=False)
-        for phase in grasp_phases(course.task, stage, own, stage is course.stages[-1])
+        for stage, move in zip(course.stages, category.moves[course.first :], strict=False)
+        for phase in grasp_phases(course.task, stage, move.grasps, stage is course.stages[-1])
     ]
 
 

@@ -54,7 +54,7 @@ class Episodes:
         self.start, self.steps = device.zeros(count, 7), device.zeros(count)
         self.smoothed = device.zeros(count, 2, 26)
         self.untouched = device.zeros(count, 6)
-        """The object's shift and turn from its goal, in the goal's axes, when no hand last touched it."""
+        """The object's shift and turn from where the plan expects it, in its own axes, when no hand last touched it."""
         self._push_time, self._push = device.zeros(count), device.zeros(count, 6)
         self._ready = device.array(pilot.arms.reach(plans.wrists[:, 0])[plans.which])
 
@@ -87,7 +87,9 @@ class Episodes:
         pilot, now = replace(self.pilot, plan=self.plans.of(rows)), 0 * start[:, 0]
         states = pilot.goal(geometry.from_planar(start), now)
         self.sensing.reset(rows, states)
-        seen = geometry.from_planar(geometry.to_planar(rows.of(self.sensing.seen)))
+        first = pilot.goal(geometry.from_planar(0 * start), now)  # not at rest if the plan is of one stage only
+        seen = geometry.compose(rows.of(self.sensing.seen), geometry.invert(first))
+        seen = geometry.from_planar(geometry.to_planar(seen))
         waiting = action.plain_action(pilot.control, pilot.planned_hands(now))
         for live, value in (
             (self.start, seen),
@@ -117,7 +119,7 @@ class Episodes:
         self.worlds.step(wrists, hands, push_at(time, self._push_time, self._push), alive)
         self.steps += 1
         states, goal = self.physics.states, self.goal
-        offset = geometry.compose(geometry.invert(goal), states)
+        offset = geometry.compose(geometry.invert(self.plans.expected_at(self.start, self.time)), states)
         touched = (flatten(self.physics.grip_forces, 3) != 0).any(-1)[:, None]
         self.untouched[...] = xp.where(touched, self.untouched, join(offset[:, :3], geometry.to_rotvec(offset[:, 3:])))
         self.sensing.update(self.time, states)

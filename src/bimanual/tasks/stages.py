@@ -76,11 +76,11 @@ def swing_within(task: Task, stage: Stage) -> Stage:
     return replace(stage, start=times[max(int(begun.argmax()) - 1, 0)], end=times[min(last, len(times) - 1)])
 
 
-def lacks_a_start(found: list[Stage]) -> str:
+def lacks_a_start(found: list[Stage], waits: bool) -> str:
     """Why the hands cannot begin on these stages, if they cannot."""
     if not found:
         return "The goal never moves. Give a keypose a position, rpy_deg or hinge_deg."
-    if found[0].start < _MIN_START_S:
+    if found[0].start < _MIN_START_S and not waits:
         return f"The goal moves at {found[0].start:g} s, before the hands can take hold. Start with `- {{t: 1.0}}`."
     return ""
 
@@ -98,11 +98,12 @@ def _captured_steps(task: Task, without_twitches: bool) -> tuple[np.ndarray, np.
     mean = weights @ near / weights.sum()  # a trajectory's quaternions never change sign
     states = join(mean[:, :3], mean[:, 3:7] / np.linalg.norm(mean[:, 3:7], axis=1, keepdims=True), mean[:, 7:])
     moved = errors(states[:-1], states[1:]) / np.diff(times)[:, None] > _STILL_SPEEDS
+    ignored = _IGNORED * tolerances(task.item)
+    creep = 1.5 * ignored if without_twitches else 2 * _STILL_OFFSETS
     for kind, fast in enumerate(moved.T):
         for first, last in np.flatnonzero(np.diff([False, *fast, False])).reshape(-1, 2) if without_twitches else ():
-            travel = errors(states[first], states[first : last + 1]) / tolerances(task.item)
-            fast[first:last] = travel[:, kind].max() > _IGNORED[kind]
+            fast[first:last] = errors(states[first], states[first : last + 1])[:, kind].max() > ignored[kind]
         # A creep is too slow to tell from noise, but it gets somewhere.
         for first, last in np.flatnonzero(np.diff([True, *fast, True])).reshape(-1, 2):
-            fast[first:last] = errors(states[first], states[last])[kind] > 2 * _STILL_OFFSETS[kind]
+            fast[first:last] = errors(states[first], states[last])[kind] > creep[kind]
     return times.round(2), states, moved

@@ -93,6 +93,8 @@ class Task:
     """Likewise: (frames, 2, 5, 3), from the index finger to the little finger, then the thumb."""
     hands: np.ndarray | None = None
     """Which hands may touch the object from each of `times` on, (frames, 2), if the task restricts them."""
+    original_s: np.ndarray | None = None
+    """What each of `times` is on the clock of the `original`."""
     original: "Task | None" = None
     """The task as its file has it, if this one is played more slowly."""
 
@@ -101,12 +103,18 @@ class Task:
         """The duration of the motion as it is played, over its duration in the task file."""
         return self.duration / self.original.duration if self.original else 1.0
 
+    def original_time(self, played_s: float) -> float:
+        """The second of the task file's motion that is played at this time."""
+        return played_s if self.original_s is None else float(np.interp(played_s, self.times, self.original_s))
+
     def retimed(self, played_s: np.ndarray, original_s: np.ndarray) -> "Task":
         """The same path on another clock, which reaches each of `original_s` at the matching `played_s`."""
         rows = np.searchsorted(self.times, original_s + 1e-9, "right") - 1
         per_row = {name: getattr(self, name) for name in ("wrists", "fingertips", "hands")}
         per_row = {name: None if values is None else values[rows] for name, values in per_row.items()}
-        return replace(self, times=played_s, states=self.goal_at(original_s), original=self, **per_row)
+        return replace(
+            self, times=played_s, states=self.goal_at(original_s), original=self, original_s=original_s, **per_row
+        )
 
     def hands_at(self, times: np.ndarray) -> np.ndarray:
         """Whether the right and the left hand may touch the object at these times, (..., 2)."""

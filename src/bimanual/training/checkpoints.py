@@ -1,6 +1,5 @@
 """The folder in which an unfinished run keeps its work."""
 
-import fcntl
 import json
 import shutil
 from collections.abc import Iterator
@@ -10,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import RootModel
 
-from bimanual.files import InputError, make_folder, replacing
+from bimanual.files import InputError, lock_folder, make_folder, read_json, replacing, write_text
 from bimanual.training.problem import Problem
 from bimanual.training.team import Team
 
@@ -29,7 +29,13 @@ class Checkpoint:
                 torch.save(state, scratch)
 
     def load(self) -> dict[str, Any] | None:
-        return self.team.lead(lambda: torch.load(self.path, "cpu", weights_only=True) if self.path.exists() else None)
+        return self.team.lead(self._read)
+
+    def _read(self) -> dict[str, Any] | None:
+        try:
+            return torch.load(self.path, "cpu", weights_only=True) if self.path.exists() else None
+        except Exception:  # torch's errors for a damaged file share no narrower base
+            raise InputError(f"{self.path} is damaged. Delete it, and the same command redoes that stage.") from None
 
 
 @contextmanager
@@ -46,15 +52,11 @@ def claimed(out: Path, problems: list[Problem]) -> Iterator[Path]:
     record = work / "job.json"
     if out.is_dir() and not record.exists() and any(path.is_file() for path in out.rglob("*")):
         raise InputError(f"{out} is not empty, and training would overwrite what is in it. Choose another --out.")
-    make_folder(work)
-    with record.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{out}: another `bimanual train` is writing here. Choose another --out.") from None
+    with lock_folder(out):
+        make_folder(work)
         if not any(work.glob("*.pt")):  # a failed search is answered by changing the task
-            record.write_text(json.dumps(job))
-        started = json.loads(record.read_text())
+            write_text(record, json.dumps(job))
+        started = read_json(record, RootModel[dict[str, Any]]).root
         if changed := [key for key in job if job[key] != started.get(key)]:
             raise InputError(f"{out} holds an unfinished run with another {changed[0]}. Choose another --out.")
         yield work

@@ -15,7 +15,7 @@ from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.plans import Plans
 from bimanual.sim_bridge.simulator import Simulator
 from bimanual.sim_bridge.variation import Variation
-from bimanual.sim_bridge.worlds import MAX_ARM_DELAY_S, SCORING_HZ, TRAINING_HZ
+from bimanual.sim_bridge.worlds import MAX_ARM_DELAY_S, TRAINING_HZ
 from bimanual.tasks import metric
 
 _START_SPREAD = np.array([0.02, 0.02, 0.2])
@@ -35,20 +35,13 @@ class Environment:
         pilot: Pilot,
         plans: Plans,
         push_spans: np.ndarray,
-        traced: bool,
         rng: np.random.Generator,
         simulator: Simulator,
     ) -> None:
-        """`push_spans` has, for each plan, equally likely spans of time.
-
-        A `traced` motion leaves the arms and the tolerances nothing to spare. Its episodes are like trials: without
-        pushes, delay, noise on actions, time gaps or early ends, and at their physics step.
-        """
+        """`push_spans` has, for each plan, equally likely spans of time."""
         count = len(plans.which)
-        self.episodes = episodes = Episodes(
-            cell, pilot, count, rng, SCORING_HZ if traced else TRAINING_HZ, simulator, plans
-        )
-        self._rough, self._limits = not traced, episodes.tolerances * (1 if traced else TOLERANCE_SHARE)
+        self.episodes = episodes = Episodes(cell, pilot, count, rng, TRAINING_HZ, simulator, plans)
+        self._limits = episodes.tolerances * TOLERANCE_SHARE
         self.device = device = episodes.device
         self._item, self._usual_steps, self._rng = pilot.item, pilot.plan.steps, rng
         self._push_spans = device.array(push_spans)
@@ -92,9 +85,7 @@ class Environment:
         A world that failed goes back a second or so, twice, to practise what is hard.
         """
         episodes = self.episodes
-        errors = episodes.step(
-            actions + self._rough * (self._bias + action_noise(episodes.draws, episodes.count)), alive
-        )
+        errors = episodes.step(actions + self._bias + action_noise(episodes.draws, episodes.count), alive)
         failed = metric.breached(errors, self._limits)
         self._rewinds += failed
         self._spent |= (self._rewinds > _MAX_REWINDS) | (episodes.steps >= episodes.plans.ends)
@@ -123,11 +114,10 @@ class Environment:
         span = xp.astype(draws.uniform(0, self._push_spans.shape[1] - 1e-3, count), xp.int64)
         spans = self._push_spans[rows.of(self.episodes.plans.which), span]
         push_time = spans[:, 0] + (spans[:, 1] - spans[:, 0]) * draws.uniform(0, 1, count)
-        delay = draws.uniform(0, self._rough * MAX_ARM_DELAY_S, count)
-        self.episodes.reset(rows, start, push_time, self._rough * join(push[:, :5], spin), delay)
+        delay = draws.uniform(0, MAX_ARM_DELAY_S, count)
+        self.episodes.reset(rows, start, push_time, join(push[:, :5], spin), delay)
         rows.put(self._bias, action_bias(draws, count))
-        if self._rough:
-            rows.put(self.episodes.spacing, time_gaps(draws, count))
+        rows.put(self.episodes.spacing, time_gaps(draws, count))
         rows.put(self._rewinds, 0.0)
         for _ in self._saves:
             self._save(rows)

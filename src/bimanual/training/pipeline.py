@@ -1,4 +1,4 @@
-"""`bimanual train`: search, planner, teachers, student, bundle. Each keeps checkpoints, so a killed run resumes."""
+"""`bimanual train`: search, teachers, student, bundle. Each keeps checkpoints, so a killed run resumes."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,32 +14,34 @@ from torch.utils.tensorboard import SummaryWriter
 
 from bimanual.cell.urdf import JOINT_NAMES, MOTOR_NAMES
 from bimanual.policies import bundle, observation, planner
-from bimanual.policies.course import Category
-from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.score import Actor, blind
 from bimanual.sim_bridge.sensing import POSE_RATE_HZ
 from bimanual.sim_bridge.simulator import Simulator
-from bimanual.training.assembly import Solution
 from bimanual.training.augmentation import run_loop
 from bimanual.training.checkpoints import claimed
 from bimanual.training.export import to_onnx
-from bimanual.training.job import Job
+from bimanual.training.goal_set import GoalSet
+from bimanual.training.job import Job, Score
 from bimanual.training.planner import Transformer
 from bimanual.training.problem import Problem
 from bimanual.training.search import SearchError, search
 from bimanual.training.student import Student, as_actor, distil
+from bimanual.training.teacher import Teacher
 from bimanual.training.team import Team, joined
-from bimanual.training.tracing.search import trace
+from bimanual.training.variants import courses_near
 
 METRICS = "metrics"
+_SEARCH_ENDS, _TEACHERS_END = 0.5, 0.78
+"""At the latest, as fractions of the run's time."""
 Show = Callable[[str, float, str], None]
 """Takes the stage, the share of it that is done, and a line of detail."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    scores: dict[str, dict[str, float]]
-    """For each task, the validation completions of its plan replayed blind, its teacher and the student."""
+    scores: dict[str, dict[str, Score]]
+    """For each task, the validations of the student, its teacher, and its plan replayed open loop."""
+    time_scales: dict[str, float]
     unsolved: list[str]
     """When and why the student fails, for each task that it has not learnt."""
 
@@ -61,22 +63,24 @@ def _train(problems: list[Problem], out: Path, show: Show | None, team: Team, si
             problems = [
                 replace(each, report=partial(report, each.task.name * (len(problems) > 1))) for each in problems
             ]
-        solved = [_search(problem, work) for problem in problems]
-        network, teachers = run_loop(problems, solved, work)
-        for teacher in teachers:
-            teacher.train()
-        jobs = [teacher.job for teacher in teachers]
+        jobs = [_job(problem, number, len(problems), work) for number, problem in enumerate(problems)]
+        if jobs[0].settings.augmentation.planner:
+            network, teachers = run_loop(jobs, _TEACHERS_END)
+        else:
+            network, teachers = None, [Teacher(job) for job in jobs]
+        for number, teacher in enumerate(teachers):
+            teacher.train(time_until=teacher.job.deadline(_TEACHERS_END, len(teachers) - number))
         student, learnt = distil(teachers)
         scores = {
-            job.task.name: {"plan": job.validate(blind), "teacher": teacher.score, "student": pupil}
+            job.task.name: {"student": pupil, "teacher": teacher.score, "plan": job.validate(blind)}
             for job, teacher, pupil in zip(jobs, teachers, learnt, strict=True)
         }
-        weak = [job for job, score in zip(jobs, learnt, strict=True) if score < job.settings.solved]
+        weak = [job for job, score in zip(jobs, learnt, strict=True) if score.success_rate < job.settings.solved]
         unsolved = [how_it_fails(job, as_actor(job, student)) for job in weak]
         if not team.leads:
             return None
-        _save(jobs, tuple(category for _, category in solved), network, student.cpu(), scores, out)
-    return Outcome(scores, unsolved)
+        _save(jobs, network, student.cpu(), scores, out)
+    return Outcome(scores, {job.task.name: job.goals.courses[0].task.time_scale for job in jobs}, unsolved)
 
 
 @contextmanager
@@ -93,29 +97,30 @@ def _reporter(folder: Path, show: Show) -> Iterator[Callable[..., None]]:
         yield report
 
 
-def _search(problem: Problem, work: Path) -> tuple[Solution | Plan, Category]:
-    if problem.task.fingertips is not None:
-        return problem.team.lead(partial(trace, problem, work))
+def _job(problem: Problem, number: int, count: int, work: Path) -> Job:
+    """Searches for the grasps of the task with this number among `count`."""
     try:
-        return search(problem, work)
+        category = search(problem, work, problem.deadline(_SEARCH_ENDS, count - number))
     except SearchError as error:
         raise SearchError(f"{problem.task.name}: {error}") from None
+    goals = GoalSet.of(category, courses_near(problem, category, number), problem.settings.control.rate_hz)
+    return Job(**vars(problem), goals=goals, folder=work)
 
 
 def how_it_fails(job: Job, actor: Actor) -> str:
     failed = [trial for trial in job.trials(actor) if trial.completion < 1]
-    second = np.median([trial.completion for trial in failed]) * job.task.duration
-    reason = Counter(trial.stop_reason for trial in failed).most_common(1)[0][0]
+    played = job.goals.courses[0].task
+    second = played.original_time(float(np.median([trial.completion for trial in failed])) * played.duration)
+    reason = Counter(trial.stop_reason.partition(":")[0] for trial in failed).most_common(1)[0][0]
     counts = f"{len(failed)} of {job.settings.validation_trials}"
     return f"{job.task.name} is not solved: {counts} trials fail, typically at {second:.1f} s ({reason})."
 
 
 def _save(
     jobs: list[Job],
-    categories: tuple[Category, ...],
-    network: Transformer,
+    network: Transformer | None,
     student: Student,
-    scores: dict[str, dict[str, float]],
+    scores: dict[str, dict[str, Score]],
     out: Path,
 ) -> None:
     job = jobs[0]
@@ -126,7 +131,9 @@ def _save(
     manifest = bundle.Manifest(
         version=bundle.BUNDLE_VERSION,
         task=job.task.name,
-        categories=categories,
+        categories=tuple(each.goals.category for each in jobs),
+        has_planner=network is not None,
+        timing=bundle.timing_of(job.goals.courses[0].task),
         control=control,
         joints=JOINT_NAMES,
         motors=MOTOR_NAMES,
@@ -140,18 +147,20 @@ def _save(
             "processes": job.team.size,
             "versions": {name: version(name) for name in packages},
             "settings": job.settings.model_dump(mode="json", exclude={"control"}),
-            "validation_completion": scores,
+            "validation": {
+                task: {actor: score._asdict() for actor, score in own.items()} for task, own in scores.items()
+            },
         },
     )
-    steps = planner.inputs(job.drills.courses[0], control.rate_hz)[: 2 * observation.WINDOW]
-    models = {
-        bundle.NETWORK: to_onnx(student, example, "observation", "action"),
-        bundle.PLANNER: to_onnx(network, steps.reshape(2, observation.WINDOW, -1), "steps", "wrists"),
-    }
+    models = {bundle.NETWORK: to_onnx(student, example, "observation", "action")}
+    if network:
+        steps = planner.inputs(job.goals.courses[0], job.goals.category, control.rate_hz)[: 2 * observation.WINDOW]
+        models[bundle.PLANNER] = to_onnx(network, steps.reshape(2, observation.WINDOW, -1), "steps", "wrists")
     bundle.save_bundle(out, manifest, [job.task for job in jobs], job.pilot.plan, models)
     saved = bundle.load_bundle(out.resolve())
     saved.network()
-    saved.planner()
+    if network:
+        saved.planner()
 
 
 def _observations(job: Job) -> np.ndarray:

@@ -23,8 +23,8 @@ class Example(NamedTuple):
     outputs: torch.Tensor
 
     @staticmethod
-    def of(course: Course, wrists: np.ndarray, rate_hz: float) -> "Example":
-        arrays = planner.inputs(course, rate_hz), planner.encode(course, course.task.goal(rate_hz), wrists)
+    def of(course: Course, category: Category, wrists: np.ndarray, rate_hz: float) -> "Example":
+        arrays = planner.inputs(course, category, rate_hz), planner.encode(course, course.task.goal(rate_hz), wrists)
         return Example(*(torch.from_numpy(array).float() for array in arrays))
 
 

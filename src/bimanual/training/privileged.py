@@ -6,17 +6,24 @@ import numpy as np
 
 from bimanual import geometry
 from bimanual.arrays import Array, clip, flatten, join, like, namespace, norm, unflatten
-from bimanual.cell.robots import HAND_MOTORS, JOINTS_TO_MOTORS
+from bimanual.planning.hand_model import posture
 from bimanual.policies.action import GRIP_POINT, Control, encode_hands
 from bimanual.sim_bridge.episodes import Episodes
-from bimanual.training.drills import Drills
-from bimanual.training.reflexes import with_reflexes
+from bimanual.training.goal_set import GoalSet
+from bimanual.training.reflexes import Cues, closure, deflections, read_cues, with_reflexes
 
 SIZE = 527
 _FORCE_SCALE_N, FIRM_GRIP_N = 10.0, 40.0
-_SYNERGIES = (("FFJ3", "MFJ3", "RFJ3", "LFJ3"), ("FFJ0", "MFJ0", "RFJ0", "LFJ0"))
-_CURLS = np.array([[float(motor in group) for motor in HAND_MOTORS] for group in _SYNERGIES])
-SYNERGY_ACTIONS = 6 + 1 + 2 * (6 + len(_SYNERGIES))
+_BENDS = np.array(
+    [
+        *(posture(**{f"{finger}J3": 1.0, f"{finger}J0": 0.5}) for finger in ("FF", "MF", "RF", "LF")),
+        posture(THJ5=1.0),
+        posture(THJ4=1.0),
+        posture(THJ2=1.0, THJ1=1.0),
+    ]
+)
+"""Each finger bends by itself, and the thumb in three ways."""
+SYNERGY_ACTIONS = 6 + 1 + 2 * (6 + 1 + len(_BENDS))
 
 
 class Privileged(NamedTuple):
@@ -24,14 +31,16 @@ class Privileged(NamedTuple):
     """Table 5."""
     forces: Array
     smoothed: Array
-    blind: Array
-    """The plan's own action, with the reflexes if it is traced."""
-    phase: Array
+    rule: Array
+    """The action of the plan under its reflexes."""
+    cues: Cues
+    fingers: Array
+    """For each hand, how far its motors are from their planned targets, then how far it has closed."""
     displaced: Array
     """The shift and turn by which the object stands off its goal. It fades out when the hands are to carry it."""
 
 
-def look(episodes: Episodes, drills: Drills) -> Privileged:
+def look(episodes: Episodes, goals: GoalSet) -> Privileged:
     physics, pilot, time = episodes.physics, episodes.pilot, episodes.time
     frames, states = physics.frames, physics.states
     table = join(
@@ -43,10 +52,10 @@ def look(episodes: Episodes, drills: Drills) -> Privileged:
         pilot.windows(episodes.start, time, states),
         flatten(frames[:, 4:], 2),
     )
-    cue = pilot.plan.values_at(drills.cues, time[:, None])[:, 0]
-    displaced = episodes.untouched * like([1, 1, 0, 0, 0, 1], time) * cue[:, :1]
-    blind = with_reflexes(episodes) if drills.traced else pilot.blind_action(time)
-    return Privileged(table, physics.grip_forces, episodes.smoothed + 0, blind, cue[:, 1:], displaced)
+    cues = read_cues(episodes, goals.cues)
+    displaced = episodes.untouched * like([1, 1, 0, 0, 0, 1], time) * cues.free
+    fingers, rule = join(deflections(episodes), closure(episodes, cues)), with_reflexes(episodes, cues)
+    return Privileged(table, physics.grip_forces, episodes.smoothed + 0, rule, cues, fingers, displaced)
 
 
 class _Frames(NamedTuple):
@@ -75,8 +84,8 @@ def _misalignment(frames: _Frames) -> Array:
 
 
 def raw_inputs(seen: Privileged) -> Array:
-    extras = flatten(seen.forces, 3) / _FORCE_SCALE_N, flatten(seen.smoothed, 2), flatten(seen.blind, 2), seen.phase
-    return join(seen.table, *extras, seen.displaced)
+    extras = flatten(seen.forces, 3) / _FORCE_SCALE_N, flatten(seen.smoothed, 2), flatten(seen.rule, 2)
+    return join(seen.table, *extras, seen.cues.rest, seen.displaced)
 
 
 def relative_inputs(seen: Privileged) -> Array:
@@ -96,8 +105,7 @@ def relative_inputs(seen: Privileged) -> Array:
         flatten(wrists[..., 7:10], 2) * 3,
         flatten(seen.forces, 3) / _FORCE_SCALE_N,
     )
-    motors = unflatten(table[..., :120], 2, 60)[..., :30] @ like(JOINTS_TO_MOTORS, table)
-    bends = encode_hands(motors[..., 6:]) - seen.blind[..., 6:]
+    bends, closed = seen.fingers[..., :-1], seen.fingers[..., -1:]
     return clip(
         join(
             flatten(unflatten(vectors, -1, 3) @ frames.axes, 2),
@@ -105,10 +113,10 @@ def relative_inputs(seen: Privileged) -> Array:
             (table[..., 185:186] - goal[..., 6:]) * 10,
             table[..., 186:187],
             join(coming[..., 6:] * 6, goal[..., 6:], clip(goal[..., 2:3] * 25, 0.0, 1.0)),
-            flatten(join(bends[..., :2], bends @ like(_CURLS.T, table) / 4), 2) * 5,
+            flatten(join(bends[..., :2] * 15, bends @ like(_BENDS.T, table) * 10, closed / 2, seen.cues.closed), 2),
             flatten(seen.smoothed[..., :6], 2) * 3,
             seen.displaced * 40,
-            seen.phase,
+            seen.cues.rest,
         ),
         -5.0,
         5.0,
@@ -116,21 +124,18 @@ def relative_inputs(seen: Privileged) -> Array:
 
 
 def from_synergies(control: Control, seen: Privileged, synergies: Array) -> Array:
-    """A residual on the plan from a few meaningful moves: both hands about the object, a squeeze, then each hand.
-
-    With no output at all, the hands follow an object that stands off its goal. PPO refines that.
-    """
+    """A residual on the reflexes from a few meaningful moves: both hands about the object, a squeeze between them, and
+    then each hand's wrist, its grasp's squeeze, and its fingers."""
     xp, frames = namespace(synergies), _frames(seen.table)
     shift, turn, squeeze = synergies[..., None, :3], synergies[..., None, 3:6], synergies[..., None, 6:7]
     own = unflatten(synergies[..., 7:], 2, -1)
     grips = (_grips(frames.planned) - frames.goal[..., None, :3]) @ frames.axes
     levers = grips - xp.mean(grips, axis=-2, keepdims=True)
-    shifts = 0.015 * shift + geometry.cross(0.08 * turn, levers) - 0.015 * squeeze * levers / norm(levers)
-    offset, yaw = seen.displaced[..., None, :3], seen.displaced[..., None, 3:]
-    shifts = shifts + 0.008 * own[..., :3] + offset + geometry.cross(yaw, grips)
-    turns = 0.08 * turn + 0.05 * own[..., 3:6] + yaw
-    curls = 0.15 * own[..., 6:] @ like(_CURLS, synergies)
-    return seen.blind + join(shifts / control.max_shift_m, turns / control.max_turn_rad, curls)
+    shifts = 0.015 * shift + geometry.cross(0.06 * turn, levers) - 0.004 * squeeze * levers / norm(levers)
+    shifts, turns = shifts + 0.005 * own[..., :3], 0.06 * turn + 0.03 * own[..., 3:6]
+    bends = own[..., 6:7] * seen.cues.squeezes + 0.06 * own[..., 7:] @ like(_BENDS, synergies)
+    hands = encode_hands(control, bends, 0 * bends) - encode_hands(control, 0 * bends, 0 * bends)
+    return seen.rule + join(shifts / control.max_shift_m, turns / control.max_turn_rad, hands)
 
 
 def reward(errors: Array, weights: tuple[float, float, float], seen: Privileged, actions: Array) -> Array:

@@ -1,7 +1,8 @@
 """What training is asked to do for one task, and with what."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bimanual.cell.config import Cell
@@ -28,6 +29,22 @@ class Problem:
     simulator: Simulator = MUJOCO
     team: Team = ALONE
     report: Report = _unreported
+    minutes: float = float("inf")
+    """How long the whole run may take."""
+    began: float = field(default_factory=time.time)
+
+    def time_spent(self) -> float:
+        """As a fraction of `minutes`, by the clock of the team's leader. All members must ask."""
+        return self.team.lead(lambda: (time.time() - self.began) / (60 * self.minutes))
+
+    def deadline(self, until: float, parts: int) -> float:
+        """When the next of this many equal parts of some work should end, for all to end by the fraction `until`."""
+        spent = self.time_spent()
+        return spent + (until - spent) / parts
+
+    def has_time(self, until: float) -> bool:
+        """Whether less than this fraction of the run's time has gone."""
+        return self.time_spent() < until
 
     def digest(self, *facts: object) -> str:
         """Of `facts`, and of all else that a result of the search depends on, but for the goal."""

@@ -1,118 +1,117 @@
-"""Scores candidate paths of the wrists and fingers by replaying each in randomised copies of the world."""
+"""Scores sets of grasps for one stage by trying each, under the reflexes, in the same few randomised worlds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from bimanual import geometry
-from bimanual.arrays import Array, clip, flatten, join, like, namespace, norm
-from bimanual.policies.action import decode, plain_action, smooth
-from bimanual.sim_bridge.disturbances import action_bias, action_noise, reset_poses
+from bimanual.arrays import norm
+from bimanual.cell.kinematics import Arms
+from bimanual.planning.hand_model import FINGER_MOTORS
+from bimanual.policies.course import Course
+from bimanual.policies.grasps import REACH_S, RELEASE_S, Grasp, HandPaths, grasp_phases, hand_paths
+from bimanual.policies.pilot import Pilot
+from bimanual.policies.plan import Plan
+from bimanual.policies.reference import expected_states
+from bimanual.sim_bridge.disturbances import reset_poses
+from bimanual.sim_bridge.episodes import Episodes
+from bimanual.sim_bridge.mujoco_backend import MujocoBackend
+from bimanual.sim_bridge.plans import Plans
+from bimanual.sim_bridge.setups import Setup
+from bimanual.sim_bridge.simulator import Simulator
 from bimanual.sim_bridge.variation import Variation
-from bimanual.sim_bridge.worlds import TRAINING_HZ, Worlds
+from bimanual.sim_bridge.worlds import TRAINING_HZ
 from bimanual.tasks import metric
-from bimanual.training.environment import TOLERANCE_SHARE
-from bimanual.training.privileged import FIRM_GRIP_N
+from bimanual.tasks.stages import Stage
 from bimanual.training.problem import Problem
+from bimanual.training.reflexes import cue_table, read_cues, with_reflexes
 
-_PLACEMENT_ERROR = np.array([0.004, 0.004, 0.01])
-FAILED_COST = 2.5
-_LEEWAY = np.array([1.2, 3.0, 1.5])
-"""A copy runs on this far past the tolerances, so that a near miss costs less than not trying."""
-_STIRRED = np.array([0.4, 1.5, 0.4])
-"""The shares of the tolerances by which an object must move to count as moved."""
-_LOOK_EVERY = 8
-"""Steps between looks at whether any copy is left, for which a GPU has to wait."""
+CAUSES = (*metric.ERRORS, "force")
+_LIMITS = np.array([0.9, 0.95, 0.7])
+"""The fractions of the tolerances at which a rollout fails."""
+_HARD_FROM = 6
+"""Every second world is the heaviest for its friction among this many."""
+_FULL_DRIVE, _LOADED_DRIVE, _SAFE_FORCE = 0.95, 0.15, 0.85
+
+
+class Scores(NamedTuple):
+    """For each set of grasps and each world."""
+
+    costs: np.ndarray
+    """Under about 0.5 where the stage is done with a margin, and over 1 where it fails."""
+    completions: np.ndarray
+    causes: np.ndarray
+    """Which of `CAUSES` ended it, if any did."""
+
+
+def hard_worlds(rng: np.random.Generator, count: int) -> list[Setup]:
+    """Trials as any others, but that every second one is slippery and heavy, so that rare failures show."""
+    setups = []
+    for world in range(count):
+        drawn = Variation.draw(rng, 1 if world % 2 else _HARD_FROM).true_to_size()
+        row = np.argmax(drawn.object_mass / (drawn.object_friction * drawn.robot_friction))
+        setups.append(Setup(Variation(*(each[[row]] for each in drawn)), reset_poses(rng, 1)[0], np.inf, np.zeros(6)))
+    return setups
 
 
 class Rollouts:
-    """The members of a team draw the same copies, and each takes a share of the paths."""
+    """They run in MuJoCo on the CPU whatever the back end, since their number changes from call to call."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._task, self._team, self._control = problem.task, problem.team, problem.settings.control
-        self._rng, settings = np.random.default_rng([problem.seed, 1]), problem.settings.search
-        count = problem.team.share(settings.candidates) * settings.copies
-        self._worlds = Worlds(problem.cell, problem.task.item, self._control, count, TRAINING_HZ, problem.simulator)
-        self._limits = metric.tolerances(problem.task.item) * TOLERANCE_SHARE
-        self._step = self._worlds.device.captured(self._advance)
+    def __init__(self, problem: Problem, course: Course, stage: Stage, parked: np.ndarray) -> None:
+        self._problem, self._course, self._stage, self._parked = problem, course, stage, parked
+        task, rate = course.task, problem.settings.control.rate_hz
+        times, self._is_last = task.frame_times(rate), stage is course.stages[-1]
+        during = (times >= stage.start - REACH_S - 1e-6) & (times <= stage.end + RELEASE_S)
+        self.times, self.expected = times[during], expected_states(course, rate)[during]
+        # Where the goal drifts between stages, the object is not there. What is left of the drift still counts.
+        self._goal = np.concatenate([self.expected[:1], task.goal(rate)[during][1:]])
+        self._arms = Arms(problem.cell)
 
-    def score(
-        self,
-        times: np.ndarray,
-        start: float,
-        wrists: np.ndarray,
-        hands: np.ndarray,
-        parts: np.ndarray,
-        groups: np.ndarray | None,
-    ) -> np.ndarray:
-        """Rows of each path's cost, the share of the time from `start` that it completes, and for each of the three
-        errors the share of its copies that this one ends.
+    def paths(self, grasps: Sequence[Grasp]) -> HandPaths:
+        task = self._course.task
+        phases = grasp_phases(task, self._stage, grasps, self._is_last)
+        return hand_paths(task.item, phases, self._parked, self.times, self.expected)
 
-        `parts` says which one each hand should touch. The fewer the paths, the more copies each meets, and paths of one
-        group meet the same ones. Without groups every copy is the nominal world, with the object a little out of
-        place, which a hold that merely balances does not survive.
-        """
-        worlds, device, rng, total = self._worlds, self._worlds.device, self._rng, len(wrists)
-        share = self._team.share(total)
-        copies = worlds.count // share
-        own, copy = np.divmod(np.arange(worlds.count) % (share * copies), copies)
-        path = np.minimum(self._team.rank * share + own, total - 1)
-        varied, groups = groups is not None, np.zeros(total, dtype=int) if groups is None else groups
-        copy, kinds = groups[path] * copies + copy, (groups.max() + 1) * copies
-        poses = varied * reset_poses(rng, kinds)
-        variation = Variation.draw(rng, kinds) if varied else Variation.nominal(kinds)
-        misplaced = poses + _PLACEMENT_ERROR * (rng.normal(size=poses.shape) if varied else 1.5)
-        starts, actual = geometry.from_planar(poses)[copy], geometry.from_planar(misplaced)[copy]
-        motors = join(worlds.arms.reach(geometry.compose(starts[:, None], wrists[path, 0])), hands[path, 0])
-        states = metric.placed(actual, self._task.goal_at(times[0]))
-        worlds.physics.vary(np.arange(worlds.count), variation.map(lambda values: values[copy]))
-        worlds.reset(device.everyone(worlds.count), *map(device.array, (motors, states, 0 * motors[:, 0, 0])))
-        noise = varied * (action_bias(rng, kinds) + action_noise(rng, len(times) * kinds).reshape(-1, kinds, 2, 26))
-        goal = self._task.goal_at(times + self._control.period)
-        smoothed, alive = device.array(plain_action(hands[path, 0])), device.array(np.ones(worlds.count, dtype=bool))
-        forbidden = 1 - np.eye(2)[parts[path]]
-        starts, forbidden, wrists, hands, goal, noise, path, copy = map(
-            device.array, (starts, forbidden, wrists, hands, goal, noise, path, copy)
+    def score(self, paths: Sequence[HandPaths], worlds: list[Setup], physics_hz: float = TRAINING_HZ) -> Scores:
+        problem, control, item = self._problem, self._problem.settings.control, self._course.task.item
+        plans = [Plan(control.rate_hz, self._goal, each.wrists, each.hands) for each in paths]
+        which, steps = np.arange(len(plans)).repeat(len(worlds)), plans[0].steps
+        episodes = Episodes(
+            problem.cell,
+            Pilot(item, plans[0], control, self._arms),
+            len(which),
+            np.random.default_rng(int(abs(worlds[0].start[2]) * 1e9)),
+            physics_hz,
+            Simulator(sharers=problem.simulator.sharers),
+            Plans.stack(plans, which, expected=[self.expected] * len(plans)),
         )
-        costs, lasted, on_course = device.zeros(worlds.count), device.zeros(worlds.count), alive
-        causes, states, idle = device.zeros(worlds.count, 3), device.array(states), alive
-        for step, time in enumerate(times):
-            frame = wrists[path, step], hands[path, step], goal[step], noise[step, copy]
-            smoothed, alive, over, cost = self._step(smoothed, alive, starts, forbidden, *frame)
-            causes += over & on_course[:, None]
-            on_course = on_course & alive & ~over.any(-1)
-            costs += (cost - FAILED_COST) / len(times)
-            if time >= start:
-                lasted += on_course
-            if step % _LOOK_EVERY == 0:
-                idle = idle & ~metric.breached(metric.errors(worlds.physics.states, states), _STIRRED * self._limits)
-                if not alive.any():
-                    break
-        worlds.physics.check()
-        completions = device.numpy(lasted) / (times >= start).sum()
-        # Leaving the object alone fails late, and would otherwise beat every clumsy try.
-        costs = np.where(device.numpy(idle & ~on_course), 0.0, device.numpy(costs)) + FAILED_COST
-        scores = np.stack([costs, completions, *device.numpy(causes).T])
-        means = scores[:, : share * copies].reshape(-1, share, copies).mean(-1)
-        return np.concatenate(self._team.gather(means), axis=1)[:, :total]
+        episodes.set_up(worlds * len(plans))
+        physics = episodes.physics
+        assert isinstance(physics, MujocoBackend)
+        cues = np.stack([cue_table((self._stage,), self.times, each) for each in paths])
+        limits = np.append(_LIMITS * episodes.tolerances, _SAFE_FORCE * problem.cell.safety.wrist_force_n)
+        alive, causes = np.ones(len(which), dtype=bool), np.zeros(len(which), dtype=int)
+        lasted, total, worst, strain = np.zeros((4, len(which)))
+        for _ in range(steps):
+            errors = episodes.step(with_reflexes(episodes, read_cues(episodes, cues)), alive)
+            shares = np.nan_to_num(np.column_stack([errors, norm(physics.hand_forces).max((1, 2))]) / limits, nan=9.0)
+            causes, largest = np.where(alive, shares.argmax(1), causes), (shares * [1, 1, 1, 0.7]).max(1) ** 2
+            alive &= shares.max(1) < 1
+            lasted += alive
+            total, worst = total + alive * largest, np.maximum(worst, alive * largest)
+            strain += alive * _strain(np.abs(physics.drives[..., 6:]))
+            if not alive.any():
+                break
+        moving = (self.times[1:] > self._stage.start).sum()
+        completions = ((lasted - steps + moving) / moving).clip(0)
+        margins = (total + strain) / lasted.clip(1)
+        costs = np.where(alive, 0.5 * worst, 1.0 + 1.5 * (1 - completions)) + 0.5 * margins
+        return Scores(*(each.reshape(len(plans), -1) for each in (costs, completions, causes)))
 
-    def _advance(
-        self,
-        smoothed: Array,
-        alive: Array,
-        starts: Array,
-        forbidden: Array,
-        wrists: Array,
-        hands: Array,
-        goal: Array,
-        noise: Array,
-    ) -> tuple[Array, Array, Array, Array]:
-        """`forbidden` marks the part that each hand should leave alone."""
-        control, physics = self._control, self._worlds.physics
-        smoothed, goal = smooth(control, smoothed, plain_action(hands) + noise), metric.placed(starts, goal)
-        targets = decode(control, smoothed, geometry.compose(starts[:, None], wrists), goal)
-        self._worlds.step(*targets, 0 * starts[:, :6], alive)
-        errors = metric.errors(physics.states, goal)
-        xp, alive = namespace(errors), alive & ~metric.breached(errors, _LEEWAY * self._limits) & ~physics.diverged
-        forces = norm(physics.grip_forces)[..., 0] / FIRM_GRIP_N
-        cost = xp.log1p(((errors / like(self._limits, errors)) ** 2).sum(-1))
-        cost = clip(cost + flatten(0.1 * forces**2 + 0.1 * forces * forbidden, 2).sum(-1), 0.0, FAILED_COST)
-        return smoothed, alive, errors > like(self._limits, errors), xp.where(alive, cost, like(FAILED_COST, cost))
+
+def _strain(drives: np.ndarray) -> np.ndarray:
+    """For each world, what a real hand could not be trusted with: a motor at full drive, or a load on the ring or the
+    little finger alone."""
+    fingers = (drives[..., None, :] * FINGER_MOTORS).max(-1)
+    alone = (fingers[..., 2:4].max(-1) > _LOADED_DRIVE) & (fingers[..., [0, 1, 4]].max(-1) < _LOADED_DRIVE / 3)
+    return 1.5 * (drives > _FULL_DRIVE).any((1, 2)) + alone.any(1)

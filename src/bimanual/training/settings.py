@@ -10,30 +10,23 @@ from bimanual.policies.action import Control
 
 
 class SearchSettings(Settings):
-    candidates: int = Field(default=40, ge=4)
-    copies: int = Field(default=4, ge=1)
-    """Randomised worlds that each candidate is scored in."""
-    proposal_rounds: int = Field(default=4, ge=1)
-    rounds: int = Field(default=16, ge=0)
-    attempts: int = Field(default=3, ge=1)
-    """A stage gets new guesses, this many times at most, until a hold completes three quarters of it blind."""
-
-
-class TracingSettings(Settings):
-    """Of the search for a motion that was captured with fingertips."""
-
-    worlds: int = Field(default=96, ge=8, multiple_of=8)
-    """Shared by the candidates of a round."""
-    rounds: int = Field(default=20, ge=1)
-    attempts: int = Field(default=4, ge=1)
-    """A stretch of the motion gets its rounds this many times at most."""
-    troupe: int = Field(default=24, ge=2)
-    """Randomised worlds that go through the motion with the search. A round draws its copies from them."""
+    retime: bool = True
+    """Whether a motion is slowed where it is too quick for the robots, and waits for changes of grasp."""
+    guesses: int = Field(default=500, ge=8)
+    """For each hand and each part that it could take, whenever new grasps are synthesised."""
+    candidates: int = Field(default=36, ge=4)
+    """Sets of grasps that a round tries in physics."""
+    copies: int = Field(default=6, ge=1)
+    """Freshly drawn worlds that the best sets meet in each round."""
+    rounds: int = Field(default=40, ge=2)
+    """For each stage, at most."""
 
 
 class AugmentationSettings(Settings):
-    goals: int = Field(default=64, ge=0)
-    """Variants of each task. With none, the planner and the teacher see only the task's own goal."""
+    goals: int = Field(default=32, ge=0)
+    """Variants of each task. With none, the teacher and the student see only the task's own goal."""
+    planner: bool = False
+    """Whether a Transformer imitates the wrist paths that the grasps give, and plans in their place, as in the paper."""
     loops: int = Field(default=1, ge=0)
     """How often the teacher's successes go back to the planner."""
     planner_updates: int = Field(default=2000, ge=4)
@@ -41,10 +34,10 @@ class AugmentationSettings(Settings):
 
 
 class TeacherSettings(Settings):
-    steps: int = Field(default=1_400_000, ge=1)
-    validations: int = Field(default=7, ge=1)
-    worlds: int = Field(default=256, ge=4)
-    horizon: int = Field(default=16, ge=1)
+    steps: int = Field(default=1_200_000, ge=1)
+    validations: int = Field(default=8, ge=1)
+    worlds: int = Field(default=128, ge=4)
+    horizon: int = Field(default=32, ge=1)
     hidden: tuple[int, ...] = (128, 128)
     inputs: Literal["relative", "raw"] = "relative"
     """Whether a fixed first layer makes the observation relative to the goal and the plan."""
@@ -69,26 +62,28 @@ class StudentSettings(Settings):
 
 
 class TrainingSettings(Settings):
-    control: Control = Control()
+    control: Control = Control(max_bend_rad=0.25)
     search: SearchSettings = SearchSettings()
-    tracing: TracingSettings = TracingSettings()
     augmentation: AugmentationSettings = AugmentationSettings()
     teacher: TeacherSettings = TeacherSettings()
     student: StudentSettings = StudentSettings()
     validation_trials: int = Field(default=64, ge=2)
-    good_enough: float = Field(default=0.985, gt=0)
-    """The validation completion at which the teacher, and then the student, stops early."""
+    good_enough: float = Field(default=0.98, gt=0)
+    """The validation success rate at which the teacher, and then the student, stops early."""
     nearly_good: float = Field(default=0.95, gt=0)
     """From here on, each stops at the first validation that is no gain. From `solved` on, at the second in a row."""
     solved: float = Field(default=0.7, ge=0, le=1)
-    """Below this validation completion of the student, `train` reports a task as not solved."""
+    """Below this validation success rate of the student, `train` reports a task as not solved."""
 
 
 PRESETS = {
     "default": TrainingSettings(),
     # Table 7, and the reward weights of the authors' code.
     "paper": TrainingSettings(
+        control=Control(max_bend_rad=None),
+        augmentation=AugmentationSettings(planner=True),
         teacher=TeacherSettings(
+            worlds=256,
             horizon=8,
             hidden=(1024, 1024, 512, 256),
             inputs="raw",
@@ -106,7 +101,6 @@ PRESETS = {
 
 
 _FOR_A_GPU = {
-    "search": {"candidates": 60, "copies": 16},
     "augmentation": {"goals": 256},
     "teacher": {"worlds": 8192, "horizon": 16, "steps": 20_000_000},
     "student": {"steps_per_round": 260_000},

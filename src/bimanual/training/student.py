@@ -12,14 +12,15 @@ from bimanual.arrays import Array, clip, flatten, namespace, unflatten
 from bimanual.policies import observation
 from bimanual.sim_bridge.score import Actor
 from bimanual.training.fitting import fit
-from bimanual.training.job import UNSTARTED, Job, for_worlds
+from bimanual.training.job import UNSTARTED, Job, Score, for_worlds, is_best
 from bimanual.training.teacher import Teacher
 
 _BATCH, _LEARNING_RATE = 512, 1.5e-3
 _MIN_INPUT_SPREAD, _MIN_OUTPUT_SPREAD = 0.01, 0.1
-_VALIDATED_ROUNDS = 4
+_FIRST_VALIDATED_ROUND, _LAST_ROUND_BEGINS = 2, 0.95
+"""The second is a fraction of the run's time."""
 _NEAR = 0.005
-"""A student this near its teachers' validation completion has learnt what they have to teach."""
+"""A student this near its teachers' validation successes has learnt what they have to teach."""
 
 
 class Student(nn.Module):
@@ -46,10 +47,10 @@ class Student(nn.Module):
         return self.from_features(observation.relative(observations))
 
 
-def distil(teachers: list[Teacher]) -> tuple[Student, list[float]]:
+def distil(teachers: list[Teacher]) -> tuple[Student, list[Score]]:
     """The teachers drive the first round and label every round; the student drives the others.
 
-    Returns it with its validation completion on each teacher's task.
+    Returns it with its validation on each teacher's task.
     """
     jobs = [teacher.job for teacher in teachers]
     job, settings, checkpoint = jobs[0], jobs[0].settings.student, jobs[0].checkpoint("student")
@@ -57,7 +58,14 @@ def distil(teachers: list[Teacher]) -> tuple[Student, list[float]]:
     student = Student(settings.hidden).to(job.simulator.torch_device)
     state = checkpoint.load() or UNSTARTED | {"features": [], "labels": [], "now": student.state_dict()}
     student.load_state_dict(state["now"])
-    goes_on = partial(job.goes_on, state, settings.rounds, np.mean([teacher.score for teacher in teachers]) - _NEAR)
+    taught = np.mean([teacher.score for teacher in teachers], axis=0)
+
+    def goes_on() -> bool:
+        matched = state["score"][0] >= taught[0] - _NEAR and state["score"][1] >= taught[1] - _NEAR
+        return "best" not in state or (
+            not matched and job.goes_on(state, settings.rounds) and job.has_time(_LAST_ROUND_BEGINS)
+        )
+
     collectors = [_collector(teacher, student) for teacher in teachers if goes_on()]
     while goes_on():
         shares = [share for collect in collectors for share in job.team.gather(collect(state["done"] > 0))]
@@ -67,16 +75,16 @@ def distil(teachers: list[Teacher]) -> tuple[Student, list[float]]:
         student.load_state_dict(weights)
         state["done"] += 1
         figures = {"loss": loss}
-        if state["done"] > settings.rounds - _VALIDATED_ROUNDS:
-            scores = [each.validate(as_actor(each, student)) for each in jobs]
-            figures["validation"] = sum(scores) / len(scores)
-            state["stalls"] = 0 if figures["validation"] > state["score"] else state["stalls"] + 1
-            if figures["validation"] >= state["score"]:
-                state.update(score=figures["validation"], scores=scores, best=weights)
+        if state["done"] >= min(_FIRST_VALIDATED_ROUND, settings.rounds) or not job.has_time(_LAST_ROUND_BEGINS):
+            scores = [tuple(each.validate(as_actor(each, student))) for each in jobs]
+            mean = Score(*np.mean(scores, axis=0).tolist())
+            figures |= {"successes": mean.success_rate, "completion": mean.completion_rate}
+            if is_best(state, mean):
+                state.update(scores=scores, best=weights)
         checkpoint.save(state | {"now": weights})
         job.report("student", state["done"], settings.rounds, figures)
     student.load_state_dict(state["best"])
-    return student, state["scores"]
+    return student, [Score(*score) for score in state["scores"]]
 
 
 def as_actor(job: Job, student: Student) -> Actor:

@@ -19,9 +19,9 @@ from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.training import privileged
 from bimanual.training.environment import Environment
-from bimanual.training.job import UNSTARTED, Job, for_worlds
+from bimanual.training.job import UNSTARTED, Job, Score, for_worlds, is_best
 
-FIRST_VALIDATION = 0.25
+FIRST_VALIDATION = 0.125
 """As a share of all steps."""
 _CHECKPOINTS = 14
 _GROUPS = {"actor": ["actor"], "critic": ["actor", "hidden"]}
@@ -43,7 +43,7 @@ class Teacher:
     def __init__(self, job: Job) -> None:
         self.job, self._settings, self._control = job, job.settings.teacher, job.settings.control
         settings, team, device = self._settings, job.team, job.simulator.torch_device
-        probe = Episodes(job.cell, job.pilot, 1, np.random.default_rng(0))
+        probe = Episodes(job.cell, job.pilot, 1, np.random.default_rng(0), plans=job.goals.for_worlds(1))
         probe.set_up([trial_setup(job.task, 0, 0, None)])
         worlds = team.share(settings.worlds)
         inputs = self._inputs(self.view(probe)).expand(worlds)
@@ -52,7 +52,7 @@ class Teacher:
         noise = {"class_name": "GaussianDistribution", "init_std": settings.noise, "std_type": "log"}
         torch.manual_seed(job.seed)
         self.actor = MLPModel(inputs, _GROUPS, "actor", self.outputs, distribution_cfg=noise, **shape)
-        for parameter in self.actor.mlp.output_layer.parameters():  # so that it starts as the plan
+        for parameter in self.actor.mlp.output_layer.parameters():  # so that it starts as the plan with its reflexes
             torch.nn.init.zeros_(parameter)
         self.ppo = PPO(
             self.actor,
@@ -69,7 +69,7 @@ class Teacher:
             device=device,
             multi_gpu_cfg={"global_rank": team.rank, "world_size": team.size} if team.size > 1 else None,
         )
-        self._checkpoint = job.checkpoint(f"teacher_{job.drills.courses[0].category + 1}")
+        self._checkpoint = job.checkpoint(f"teacher_{job.goals.courses[0].category + 1}")
         self._state = self._checkpoint.load() or UNSTARTED | {"best": None, "ppo": self.ppo.save()}
         self.ppo.load(self._state["ppo"], None, strict=True)
 
@@ -79,41 +79,56 @@ class Teacher:
 
     def follow(self, plans: list[Plan]) -> None:
         """Go on with new plans for the same goals."""
-        live, self.job.drills.plans = self.environment.episodes.plans, plans
-        live.wrists[...] = self.environment.device.array(self.job.drills.for_worlds(1).wrists)
+        live, self.job.goals.plans = self.environment.episodes.plans, plans
+        live.wrists[...] = self.environment.device.array(self.job.goals.for_worlds(1).wrists)
 
     @property
-    def score(self) -> float:
-        """Its best validation completion."""
-        return self._state["score"]
+    def score(self) -> Score:
+        """Its best validation."""
+        return Score(*self._state["score"])
 
-    def train(self, until: float = 1.0) -> None:
-        """Up to this share of all steps. At their end it goes back to its best checkpoint, since scores swing."""
+    def train(self, until: float = 1.0, time_until: float = 1.0) -> None:
+        """Up to the fraction `until` of all steps, or `time_until` of the run's time.
+
+        At the end of all it goes back to its best checkpoint, since scores swing. If the reflexes alone are good
+        enough, it takes no step.
+        """
         job, settings, state = self.job, self._settings, self._state
         batch = settings.worlds * settings.horizon
         total = -(-settings.steps // batch)
         checks = set(np.ceil(np.linspace(total, total * FIRST_VALIDATION, settings.validations)).astype(int))
-        while job.goes_on(state, int(until * total)):
+        if state["best"] is None:
+            job.report("teacher", 0, total * batch, self._validate())
+        in_time = job.has_time(time_until)
+        while in_time and job.goes_on(state, int(until * total)):
             try:
                 figures = self.improve()
             except FailureError:  # the simulator's: the networks are still as the last update left them
-                self._checkpoint.save(state | {"ppo": self.ppo.save()})
+                self._save()
                 raise
             state["done"] += 1
-            if state["done"] in checks:
-                figures["validation"] = job.validate(self)
-                state["stalls"] = 0 if figures["validation"] > state["score"] else state["stalls"] + 1
-                if figures["validation"] >= state["score"]:
-                    state.update(score=figures["validation"], best=copy.deepcopy(self.actor.state_dict()))
-            if state["done"] in checks or state["done"] % max(1, total // _CHECKPOINTS) == 0:
-                self._checkpoint.save(state | {"ppo": self.ppo.save()})
+            in_time = job.has_time(time_until)
+            if state["done"] in checks or not in_time:
+                figures |= self._validate()
+            elif state["done"] % max(1, total // _CHECKPOINTS) == 0:
+                self._save()
             job.report("teacher", state["done"] * batch, total * batch, figures)
         if until == 1:
             self.actor.load_state_dict(state["best"])
 
+    def _validate(self) -> dict[str, float]:
+        score = self.job.validate(self)
+        if is_best(self._state, score):
+            self._state["best"] = copy.deepcopy(self.actor.state_dict())
+        self._save()
+        return {"successes": score.success_rate, "completion": score.completion_rate}
+
+    def _save(self) -> None:
+        self._checkpoint.save(self._state | {"ppo": self.ppo.save()})
+
     def view(self, episodes: Episodes) -> View:
         layer = privileged.relative_inputs if self._settings.inputs == "relative" else privileged.raw_inputs
-        seen, start = privileged.look(episodes, self.job.drills), episodes.start
+        seen, start = privileged.look(episodes, self.job.goals), episodes.start
         return View(seen, layer(seen), join(episodes.variation.summary(), start[:, :2], start[:, 6:]))
 
     @cached_property
@@ -152,7 +167,7 @@ class Teacher:
             environment.episodes.physics.check()
             self.ppo.compute_returns(inputs)
         losses = self.ppo.update()[0]
-        episodes_failed = torch.stack(failures).mean().item() * self.job.drills.plans[0].steps
+        episodes_failed = torch.stack(failures).mean().item() * self.job.goals.plans[0].steps
         return {"reward": torch.stack(paid).mean().item(), "failures": episodes_failed, "value loss": losses["value"]}
 
     def _inputs(self, view: View) -> TensorDict:
@@ -164,4 +179,4 @@ class Teacher:
         """The network's outputs as whole actions."""
         if self._settings.actions == "synergies":
             return privileged.from_synergies(self._control, seen, outputs)
-        return seen.blind + unflatten(outputs, 2, 26)
+        return seen.rule + unflatten(outputs, 2, 26)

@@ -4,22 +4,37 @@ A.2's start poses need nothing here. Every episode starts anywhere in the reset 
 """
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from bimanual import geometry
 from bimanual.arrays import join
-from bimanual.policies.course import AIRBORNE_M, MORE_SWING, MORE_TURN_RAD, SIZE_SPREAD, Course
+from bimanual.policies.course import AIRBORNE_M, MORE_SWING, MORE_TURN_RAD, SIZE_SPREAD, Category, Course
+from bimanual.policies.reference import reference
+from bimanual.sim_bridge.screen import Screen
 from bimanual.tasks.stages import Stage
+from bimanual.tasks.task import Task
+from bimanual.training.problem import Problem
 
+_STREAM, _TRIES, _SCREEN_HZ = 6, 3, 4.0
 _RATE_HZ, _WAYPOINT_S, _LAST_HOLD_S = 30, 1.2, 0.5
 _WAYPOINT_M = 0.02
 """A.2: how far each waypoint moves along each axis."""
 _ROAM = np.array([0.04, 0.04, 0.0, 0.15, 0.15, 0.4])
 """The most that a carried object's place and turn drift beyond that, from one waypoint to the next."""
-_TEMPO, _PAUSE = (0.75, 1.5), (0.75, 1.4)
+_TEMPO, _PAUSE = (0.75, 1.5), (1.0, 1.4)
 _LOW_GAINS, _HIGH_GAINS = (0.5, 0.5, 0.5, 0.4), (1.2, 1.2, 1.6, 1 + MORE_SWING)
 """On a stage's travel in x, y, z and the hinge."""
+
+
+def courses_near(problem: Problem, category: Category, number: int) -> list[Course]:
+    """The task's own course, then variants of it that the arms can follow with the category's grasps."""
+    own, screen = Course.of(problem.task, category, number), Screen(problem.cell, problem.task.item)
+    rng, count = np.random.default_rng([problem.seed, _STREAM, number]), problem.settings.augmentation.goals
+    variants = (vary(own, rng, problem.simulator.stretches(problem.task.item)) for _ in range(_TRIES * count))
+    possible = (course for course in variants if not screen.objection(reference(course, category, _SCREEN_HZ).plan))
+    return [own, *islice(possible, count)]
 
 
 def vary(course: Course, rng: np.random.Generator, resizes: bool) -> Course:
@@ -30,23 +45,23 @@ def vary(course: Course, rng: np.random.Generator, resizes: bool) -> Course:
     ]
     first = int(rng.choice(shut)) if rng.uniform() < 0.3 else 0
     last = int(rng.integers(first, count)) if rng.uniform() < 0.2 else count - 1
-    times, states, stages = [np.zeros(1)], [item.rest[None]], []
+    times, states, stages, sources = [np.zeros(1)], [item.rest[None]], [], [np.zeros(1)]
     for index in range(first, last + 1):
         stage = course.stages[index]
         pause = course.stages[0].start if index == first else stage.start - course.stages[index - 1].end
-        cut = rng.uniform(0.3, 1.0) if index == last and rng.uniform() < 0.25 else 1.0
+        cut = rng.uniform(0.3, 1.0) if index == last and task.hands is None and rng.uniform() < 0.25 else 1.0
         span = cut * (stage.end - stage.start)
         shares = np.linspace(0, 1, round(span * _RATE_HZ) + 2)
         times.append(times[-1][-1] + pause * rng.uniform(*_PAUSE) + shares * span * rng.uniform(*_TEMPO))
         states.append(_moved(task.goal_at(stage.start + shares * span), states[-1][-1], stage, span, rng))
+        sources.append((stage.start + shares * span).clip(max=stage.end - 1e-6))
         states[-1][:, 7] = states[-1][:, 7].clip(*item.hinge_limits)
         stages.append(replace(stage, start=times[-1][0], end=times[-1][-1] + _LAST_HOLD_S * (index == last)))
     size = 1 + rng.uniform(-SIZE_SPREAD, SIZE_SPREAD, 3) * (resizes and rng.uniform() < 0.5)
     sized = replace(item, hinge_pose=join(item.hinge_pose[:3] * size, item.hinge_pose[3:]))
     times, states = [*times, np.array([stages[-1].end])], [*states, states[-1][-1:]]
-    varied = replace(
-        task, item=sized, times=np.concatenate(times), states=np.concatenate(states), wrists=None, fingertips=None
-    )
+    hands = task.hands_at(np.concatenate([*sources, sources[-1][-1:]]))
+    varied = Task(task.name, sized, task.file, np.concatenate(times), np.concatenate(states), hands=hands)
     return Course(varied, tuple(stages), course.category, first, size)
 
 

@@ -1,0 +1,10 @@
+# The right hand alone picks the bottle up, tips it past level towards the left, rights it and sets it down.
+version: 1
+object: ketchup
+keyposes:
+  - {t: 1.0, hands: [right]}
+  - {t: 3.0, position: [0, 0, 0.2]}
+  - {t: 5.5, position: [0, -0.05, 0.25], rpy_deg: [-100, 0, 0]}
+  - {t: 6.5}
+  - {t: 9.0, position: [0, 0, 0.2], rpy_deg: [0, 0, 0]}
+  - {t: 11.0, position: [0, 0, 0]}
