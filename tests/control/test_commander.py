@@ -343,7 +343,7 @@ def test_joints_from_before_the_clock_was_set_back_are_not_fresh():
     assert reader.fault(40.0, 0.1) is None and reader.positions[0] == 2
 
 
-def test_a_coupled_finger_gets_j1_no_larger_than_j2():
+def test_a_coupled_finger_closes_j2_before_j1():
     motors = np.zeros(26)
     motors[10] = 2.0  # FFJ0
-    assert hand_joint_targets(motors)[4:6].tolist() == [1.0, 1.0]
+    assert hand_joint_targets(motors)[4:6] == pytest.approx([1.571, 0.429])

@@ -53,7 +53,7 @@ def test_a_hand_controller_wants_all_its_joints_and_one_motor_drives_j1_and_j2(w
     assert world.ignored_commands == 1
     world.command_hand(0, "finger", names, [point])
     world.advance(0, 500)
-    assert world.physics.joints[0, 0, 10:12] == pytest.approx([0.5, 0.5], abs=0.02)
+    assert world.physics.joints[0, 0, 10:12] == pytest.approx([1.0, 0.0], abs=0.02)
 
 
 @pytest.mark.parametrize("trial", range(4))

@@ -180,7 +180,7 @@ JOINT_LIMITS = np.array([link.limits for link in ARM + HAND]).T
 MOTOR_LIMITS = JOINT_LIMITS @ JOINTS_TO_MOTORS
 MOTOR_SPEEDS = np.array([link.speed for link in SERVOS])
 ARM_ACCELERATIONS = np.array([4.0, 3.0, 3.0, 7.0, 7.0, 10.0])
-"""The most that each arm joint is asked for, in rad/s². All at once stay within the rated torques over the table."""
+"""The most that each arm joint is asked for, in rad/s². Where even these ask too much torque, `Stream` eases off."""
 ARM_SERVO_LAG_S = 0.03
 """The UR driver's `servoj` look-ahead time: the arm trails its command by at least this much."""
 

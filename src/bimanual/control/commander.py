@@ -7,6 +7,7 @@ import numpy as np
 from bimanual.arrays import clip, join
 from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
+from bimanual.cell.dynamics import ArmDynamics
 from bimanual.cell.robots import JOINTS_TO_MOTORS, MOTOR_LIMITS, SIDES
 from bimanual.control.grip import Grip
 from bimanual.control.messages import Status, Stop
@@ -37,6 +38,7 @@ class Commander:
         self.state: Literal["idle", "armed", "running", "stopped"] = "idle"
         self._cell, self._dry_run = cell, dry_run
         self._filter, self._guard = MotionFilter(control.limits, control.period), CollisionModel(cell)
+        self._dynamics = ArmDynamics(cell)
         self._stream: Stream | None = None
         self._stop: Stop | None = None
         self._stops = 0
@@ -79,7 +81,8 @@ class Commander:
         if names := self._guard.nearest(motors)[1]:
             raise RefusedError(f"{names} are too close. Jog them apart with the teach pendant.")
         watchdog.begin(now, motors)
-        self._stream, self._sampled, self._halted = Stream(self._filter, self._guard, motors), None, [False, False]
+        self._stream = Stream(self._filter, self._guard, self._dynamics, motors)
+        self._sampled, self._halted = None, [False, False]
         self.state, self._commanded = "armed", not self._dry_run
 
     def disarm(self) -> None:

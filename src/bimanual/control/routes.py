@@ -234,10 +234,12 @@ class Routes:
     def _through(self, waypoints: list[np.ndarray]) -> Route:
         moves = np.abs(np.diff(waypoints, axis=0))
         lengths = np.maximum(moves[..., :6].max((1, 2)), _HAND_WEIGHT * moves[..., 6:].max((1, 2))) + 1e-6
+        # A smooth step peaks at 1.5 times its mean speed.
+        slowest = max(_MIN_LEG_S, 1.5 * lengths.sum() / self._speed)
         return Route(
             waypoints=[waypoint.ravel().tolist() for waypoint in waypoints],
             shares=[0.0, *np.cumsum(lengths) / lengths.sum()],
-            duration=max(_MIN_LEG_S, 1.5 * lengths.sum() / self._speed),  # smoothstep peaks at 1.5 times its mean speed
+            duration=max(slowest, self._pilot.control.limits.smooth_step_s(moves.sum(0)).max()),
         )
 
 

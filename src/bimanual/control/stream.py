@@ -3,12 +3,15 @@
 import numpy as np
 
 from bimanual.cell.collision import CollisionModel
+from bimanual.cell.dynamics import ArmDynamics
 from bimanual.policies.motion import Motion, MotionFilter
 
 RATE_HZ = 500.0
 HAND_EVERY = 4
 """A hand runs at 125 Hz."""
 _AT_REST = 1e-9
+_GENTLER = (1.0, 0.75, 0.5, 0.25)
+"""From the piece that is asked for towards braking."""
 
 
 def samples_per_period(period: float) -> int:
@@ -19,11 +22,14 @@ def samples_per_period(period: float) -> int:
 class Stream:
     """It has its own clock, which each sample moves on by a fixed step: a late sample delays motion and never jumps.
 
-    A piece starts only if it and the braking after it are clear. When a piece runs out, that braking begins.
+    A piece starts only if it and the braking after it are clear, and within the arms' torques. When a piece runs
+    out, that braking begins.
     """
 
-    def __init__(self, motion_filter: MotionFilter, guard: CollisionModel, motors: np.ndarray) -> None:
-        self._filter, self._guard = motion_filter, guard
+    def __init__(
+        self, motion_filter: MotionFilter, guard: CollisionModel, dynamics: ArmDynamics, motors: np.ndarray
+    ) -> None:
+        self._filter, self._guard, self._dynamics = motion_filter, guard, dynamics
         self._motion, self._elapsed = Motion.resting(motors), 0.0
         self._target: np.ndarray | None = None
         self.position = motors
@@ -52,7 +58,14 @@ class Stream:
         return self.position
 
     def _try(self, piece: Motion) -> str:
-        names = self._guard.first_hit(self._filter.braking_path(piece))
-        if not names:
-            self._motion, self._elapsed = piece, 0.0
-        return names
+        """A piece that asks too much torque is made gentler. If that does not help, the braking under way goes on."""
+        braking = self._filter.brake(piece).jerk
+        for fraction in _GENTLER:
+            tried = piece._replace(jerk=piece.jerk + (1 - fraction) * (braking - piece.jerk))
+            states = self._filter.braking(tried)
+            if self._dynamics.bears(*(each[1:, :, :6] for each in states)):
+                names = self._guard.first_hit(states[0])
+                if not names:
+                    self._motion, self._elapsed = tried, 0.0
+                return names
+        return ""

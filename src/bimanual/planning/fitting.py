@@ -14,11 +14,13 @@ from bimanual.planning.distances import ConvexUnion
 from bimanual.planning.guesses import Guesses
 from bimanual.planning.hand_model import FINGERS, MOTORS, UNKNOWNS, HandModel, PosedHand, posture
 from bimanual.planning.roles import Role, Surroundings
+from bimanual.tasks.stages import TOP
 
 STANDOFF_M = 0.045
 _FREE_STEPS, _STEPS, _PRUNING_STEP = 2, 16, 9
 """In the free steps links pass through everything, so that the thumb can get to its side of a part."""
 _NEAR_M, _LINK_CLEARANCE_M, _IDLE_TIP_CLEARANCE_M, _OPEN_CLEARANCE_M = 0.11, 0.003, 0.006, 0.009
+_MAX_DRAG_M, _SEAM_M, _HOOK_DOUBT_M = 0.01, 0.0004, 0.0018
 _SPARE_M = 0.006
 """Kept from the furniture beyond the collision guard's clearance, for the squeeze and for feedback."""
 _RANGE = MOTOR_LIMITS[:, 6:] + [[0.04], [-0.1]] * np.ones(MOTORS) + [[1], [0]] * posture(WRJ1=0.06, WRJ2=0.06)
@@ -64,7 +66,11 @@ class Fitter:
         rows, wrists, motors = np.arange(len(guesses.wrists)), guesses.wrists, guesses.motors.clip(*_RANGE)
         for step in range(_STEPS + 1):
             hand = self._model.posed(wrists, motors)
-            placements = self._placements(guesses._replace(tips=hand.centres[:, self._model.tips]))
+            now = guesses._replace(tips=hand.centres[:, self._model.tips])
+            guesses = guesses._replace(
+                follow=np.maximum(guesses.follow, self._least_follow(now) * (step >= _FREE_STEPS))
+            )
+            placements = self._placements(now._replace(follow=guesses.follow))
             gaps, normals, on_top = self._tip_gaps(hand, placements)
             room, outward = self._room(hand, placements, self._clearances(guesses.touches))
             if step == _STEPS:
@@ -85,12 +91,17 @@ class Fitter:
         own = (-normals[:, 0, :, None] @ hand.tip_axes)[:, :, 0]
         straight = np.pad(motors[:, posture(FJ0=1) > 0] < 0.3, ((0, 0), (0, 1)), constant_values=True)
         touching = guesses.touches & (np.abs(gaps).max(1) < 0.003) & (own[..., 2] > -0.3)
+        if self._role.swings:  # or a fingertip would seem to hook into the seam between two flush parts
+            other = 1 - self._role.part
+            to_other = self._around.parts[other].nearest(tips, placements.parts[other], _NEAR_M)[0] - radii[:, 0]
+            touching &= to_other > gaps[:, 0] + _SEAM_M
         sound = (~touching | straight | (own[..., 1] < 0.2)).all(1) & touching[:, :2].any(1) & (room.min(1) > -0.0015)
         axes = np.broadcast_to(np.tile(np.eye(3), (FINGERS, 1)), (len(rows), 3 * FINGERS, 3))
         jacobians = self._model.jacobian(hand, self._model.tips.repeat(3), axes)[..., 6:].reshape(
             -1, FINGERS, 3, MOTORS
         )
-        contacts = Contacts(touching, gaps.mean(1), tips - radii * normals[:, 0], normals[:, 0], on_top, jacobians)
+        pressing = self._with_doubt(tips, normals[:, 0]) if self._role.part == TOP else normals[:, 0]
+        contacts = Contacts(touching, gaps.mean(1), tips - radii * normals[:, 0], pressing, on_top, jacobians)
         fitted = guesses._replace(wrists=wrists, motors=motors, tips=tips)
         return rows[sound], fitted.only(sound), Contacts(*(column[sound] for column in contacts))
 
@@ -132,6 +143,25 @@ class Fitter:
         clear = rooms[best, :, each].min(1) > -0.001
         clear &= (self._to_object(hand.centres, ends)[0] - model.radii).min(1) > 0.002
         return clear, Approach(motors, wrists[:, :3] - grasps.wrists[:, :3], ways[each, best])
+
+    def _with_doubt(self, tips: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """The normals that fingertips under the top's edge would meet if they were a little less far under it."""
+        moving = np.cross(self._role.item.hinge_axis, tips)
+        moving /= norm(moving)
+        along = (normals * moving).sum(-1, keepdims=True)
+        cosine = norm(normals - along * moving)
+        flatter = (cosine + _HOOK_DOUBT_M / self._model.radii[self._model.tips, None]).clip(max=1)
+        doubted = (normals - along * moving) * flatter / cosine.clip(1e-6) + np.sign(along) * np.sqrt(
+            1 - flatter**2
+        ) * moving
+        return np.where(cosine > 0.3, doubted, normals)
+
+    def _least_follow(self, grasps: Guesses) -> np.ndarray:
+        """A hand that turns less than the top drags all fingertips that are not on the axis about which it rolls."""
+        levers = (
+            norm(np.cross(grasps.tips - grasps.pivots[:, None], self._role.item.hinge_axis))[..., 0] * grasps.touches
+        )
+        return 1 - _MAX_DRAG_M / (levers.max(1) * np.ptp(self._role.states[:, 7]) + 1e-9)
 
     def _placements(self, grasps: Guesses) -> _Placements:
         role = self._role

@@ -23,22 +23,35 @@ EDGES = 4 * FINGERS
 CASES = 12
 _GRIP_FRICTION, _STANDING_FRICTION, _SLIDING_FRICTION, _HEAVY = 0.45, 0.3, 0.45, 1.3
 """Near the unfavourable ends of what trials draw."""
+_LEAST_FRICTION = 0.06
+_LEVER_DOUBT_M = 0.02
+"""Taken off each lever about the hinge, since a push that passes close by it cannot be relied on."""
 _FULL_FORCE_N = 30.0
 """A force on a finger that needs no torque from its motors counts as full drive at this size."""
 _WEAKER = np.array([1.0, 1.0, 1.2, 1.5, 0.8])
 """The ring and the little finger are spared."""
 _RESIDUAL = 0.03
 """An unbalanced load of this fraction costs as much as one finger at full drive."""
-_PRELOAD_N, _PRESS_M, _MAX_DRIVE = 1.5, 0.0008, 0.7
+_PRELOAD_N, _PRESS_M, _MAX_DRIVE = 1.5, 0.001, 0.7
 
 
 class Loads:
     """Moments of a stage, each with its load a little disturbed, and what the support and the hinge's stops add."""
 
     def __init__(
-        self, cell: Cell, item: HingedObject, times: np.ndarray, states: np.ndarray, rng: np.random.Generator
+        self,
+        cell: Cell,
+        item: HingedObject,
+        times: np.ndarray,
+        states: np.ndarray,
+        firm_n: float,
+        rng: np.random.Generator,
     ) -> None:
-        """`times` are evenly spaced over the stage, and `states` are the object's."""
+        """`times` are evenly spaced over the stage, and `states` are the object's.
+
+        A stiff hand cannot keep up a small squeeze. So for a light load, a grasp is granted only the friction at which
+        that load takes a squeeze of `firm_n` newtons.
+        """
         frames = np.linspace(0, len(times) - 1, CASES + 2)[1:-1].round().astype(int)
         frames = frames[np.argsort(np.arange(CASES) * 5 % CASES)]  # unlike ones first, so that a bad grasp fails early
         masses = _HEAVY * np.array([[part.mass] for part in item.parts])
@@ -60,6 +73,8 @@ class Loads:
             + item.hinge_friction
         )
         scales = np.repeat([weight, weight * size / 3, lid + 1e-4], [3, 3, 1])
+        lever = np.linalg.norm(np.cross(item.top.corners, item.hinge_axis), axis=1).max()
+        self._frictions = (np.array([weight, lid / lever]) / firm_n).clip(_LEAST_FRICTION, _GRIP_FRICTION)
         self._weights = 1 / (_RESIDUAL * scales)
         self.nominal = join(weights.sum(1), 0 * self._centres, hinge[:, None]) * self._weights
         aloft = airborne(self._states) > 0.5
@@ -67,6 +82,7 @@ class Loads:
             self.nominal + aloft * rng.choice([-1, 1], (CASES, 7)) * [1, 1, 1, 1, 1, 1, 0] * 0.08 / _RESIDUAL
         )
         still = np.abs(swing) < 0.02
+        self._swinging = np.sign(hinge) * ~still
         at_stop = (np.abs(self._states[:, 7:] - item.hinge_limits) < 0.05) | item.stays_open(self._states)[:, None]
         stops = (at_stop & still[:, None])[..., None] * np.outer([1, -1], np.eye(7)[6]) * 10 * scales[6]
         feet = self._feet(cell, velocities[frames, 0], spin) * ~aloft[..., None] * 10 * weight
@@ -76,8 +92,10 @@ class Loads:
         """The load that each edge applies at full drive: (grasps, CASES, EDGES, 7), and 0 outside the role."""
         pose = self._poses[:, role.part]
         points = geometry.transform(pose[:, None], contacts.points.repeat(4, 1)[:, None])
-        forces = _cone_edges(contacts)[:, None] @ geometry.to_matrix(pose[:, 3:]).swapaxes(1, 2)
-        during = (self.times >= role.times[0]) & (self.times <= role.times[-1])
+        forces = _cone_edges(contacts, self._frictions[role.part])[:, None] @ geometry.to_matrix(pose[:, 3:]).swapaxes(
+            1, 2
+        )
+        during = (self.times >= role.span[0]) & (self.times <= role.span[1])
         return (
             self._loads(points, forces, contacts.on_top.repeat(4, 1)[:, None]) * self._weights * during[:, None, None]
         )
@@ -89,7 +107,9 @@ class Loads:
         """
         return _efforts(edges, choices, self.given, self.disturbed, most)
 
-    def squeezes(self, edges: np.ndarray, contacts: Sequence[Contacts], firmness: np.ndarray) -> np.ndarray:
+    def squeezes(
+        self, edges: np.ndarray, parts: Sequence[int], contacts: Sequence[Contacts], firmness: np.ndarray
+    ) -> np.ndarray:
         """For one set of grasps, what to add to each one's motor targets, (grasps, 20).
 
         The fingers keep one squeeze throughout, so it must give each contact the most that any case needs of it.
@@ -98,7 +118,8 @@ class Loads:
         own, unloaded = slice(0, len(edges) * EDGES), np.zeros(columns.shape[1])
         needed = np.array([_amounts(*case, unloaded)[1][own] for case in zip(columns, self.disturbed, strict=True)])
         needed = needed.reshape(CASES, len(edges), FINGERS, 4).sum(-1)
-        cones = np.array([_cone_edges(each)[0].reshape(FINGERS, 4, 3) for each in contacts])
+        cones = np.array([_cone_edges(*pair) for pair in zip(contacts, self._frictions[list(parts)], strict=True)])
+        cones = cones.reshape(-1, FINGERS, 4, 3)
         preload = _PRELOAD_N / np.linalg.norm(cones, axis=-1).mean(-1).clip(1e-6) * cones.any((2, 3))
         wanted = (needed.max(0) + preload) * firmness[:, None]
         unloaded[own] = wanted.repeat(4) / 4
@@ -140,15 +161,17 @@ class Loads:
 
     def _loads(self, points: np.ndarray, forces: np.ndarray, on_top: np.ndarray) -> np.ndarray:
         about_hinge = (geometry.cross(points - self._poses[:, 1, None, :3], forces) * self._axes[:, None]).sum(-1)
+        across = norm(geometry.cross(forces, self._axes[:, None]))[..., 0]
+        about_hinge -= _LEVER_DOUBT_M * across * self._swinging[:, None]
         return join(forces, geometry.cross(points - self._centres[:, None], forces), (about_hinge * on_top)[..., None])
 
 
-def _cone_edges(contacts: Contacts) -> np.ndarray:
+def _cone_edges(contacts: Contacts, friction: float) -> np.ndarray:
     """The forces on the object, (grasps, EDGES, 3), each as large as the finger's motors allow."""
     normals = contacts.normals
     across = np.cross(normals, [0.05, 0.1, 1.0]) + 1e-6
     across = np.stack([across, np.cross(normals, across)], axis=2) / norm(across)[:, :, None]
-    edges = _GRIP_FRICTION * np.concatenate([across, -across], axis=2) - normals[:, :, None]
+    edges = friction * np.concatenate([across, -across], axis=2) - normals[:, :, None]
     drives = np.hypot(np.abs(edges @ contacts.jacobians / EFFORTS).max(-1), 1 / _FULL_FORCE_N) * _WEAKER[:, None]
     return (edges * (contacts.touching[..., None] / drives)[..., None]).reshape(-1, EDGES, 3)
 

@@ -33,6 +33,9 @@ class Guesses(NamedTuple):
     follow: np.ndarray
     firmness: np.ndarray
     """A factor on the squeeze that the analysis of forces asks for."""
+    press: np.ndarray
+    """How far the wrist goes on past the fitted pose, as the hand closes."""
+    deepen: np.ndarray
 
     @property
     def pivots(self) -> np.ndarray:
@@ -56,6 +59,7 @@ def from_geometry(role: Role, around: Surroundings, model: HandModel, count: int
     angle = np.arccos((forearms * -normals).sum(1).clip(-1, 1))
     bend = (angle - rng.uniform(0.3, 1.5, count)).clip(0.0, 2.2)
     wrist, curl = rng.uniform(-0.35, 0.35, count), rng.uniform(0.0, 0.9, count) * (bend + 0.3).clip(max=1)
+    curl *= np.where((rng.uniform(size=count) < 0.6) & (role.part == TOP), 0.1, 1.0)  # a light load leaves J1 straight
     opposite, width = _opposite(role, around, spots, normals)
     pinches = (width < _WIDEST_PINCH_M) & (angle > 1.1) & (rng.uniform(size=count) < 0.75)
     motors = posture(
@@ -74,7 +78,13 @@ def from_geometry(role: Role, around: Surroundings, model: HandModel, count: int
     shift = spots - _middle(tips, touches)
     tips += shift[:, None]
     tips[pinches, THUMB], touches[:, THUMB] = opposite[pinches], pinches | (rng.uniform(size=count) < 0.2)
-    return Guesses(join(shift, turns), motors, tips, touches, follow, np.ones(count))
+    # A fingertip that hooks the top is kept under its edge by a push across the way that it moves.
+    moving = np.cross(role.item.hinge_axis, spots)
+    inward = (normals * moving).sum(1, keepdims=True) * moving / norm(moving) ** 2 - normals
+    hooks = (role.part == TOP) & ~pinches[:, None] & (norm(inward) < 0.95)
+    inward *= hooks / norm(inward).clip(0.3)
+    press, deepen = rng.uniform(0, 0.003, (count, 1)) * inward, rng.uniform(0.004, 0.016, (count, 1)) * inward
+    return Guesses(join(shift, turns), motors, tips, touches, follow, np.ones(count), press, deepen)
 
 
 def from_a_person(
@@ -82,7 +92,7 @@ def from_a_person(
 ) -> Guesses:
     """The person's grasp at random moments of the role. Those in which the hand is off this part are left out."""
     assert task.wrists is not None
-    rows = np.searchsorted(task.times, rng.uniform(role.times[0], role.times[-1], count)).clip(max=len(task.times) - 1)
+    rows = np.searchsorted(task.times, rng.uniform(*role.span, count)).clip(max=len(task.times) - 1)
     inward = geometry.invert(task.item.part_poses(task.states[rows])[:, role.part])
     wrists, motors = geometry.compose(inward, task.wrists[rows, role.side]), np.tile(_RELAXED, (count, 1))
     own = model.posed(wrists, motors).centres[:, model.tips]
@@ -91,7 +101,7 @@ def from_a_person(
     # From wrists alone, the fingertips are known only roughly.
     touches = gaps < (_TOUCHING_M if task.fingertips is not None else 3 * _TOUCHING_M)
     wrists[:, :3] += (tips - own).mean(1)
-    guesses = Guesses(wrists, motors, tips, touches, np.ones(count), np.ones(count))
+    guesses = Guesses(wrists, motors, tips, touches, np.ones(count), np.ones(count), *np.zeros((2, count, 3)))
     return varied(guesses.only(touches[:, :2].any(1)), 2.0, rng)
 
 
@@ -113,8 +123,16 @@ def varied(grasps: Guesses, spread: float, rng: np.random.Generator) -> Guesses:
         tips,
         touches,
         (grasps.follow + 0.12 * scale[:, 0] * rng.normal(size=count)).clip(0.0, 1.0),
-        (grasps.firmness * np.exp(0.3 * rng.normal(size=count))).clip(0.3, 4.0),
+        *pressing_otherwise(grasps, 0.5 * spread, rng)[-3:],
     )
+
+
+def pressing_otherwise(grasps: Guesses, spread: float, rng: np.random.Generator) -> Guesses:
+    """The same grasps, each pressing a little differently. They need no new fit."""
+    firmness = grasps.firmness * np.exp(0.4 * spread * rng.normal(size=grasps.firmness.shape))
+    press = grasps.press + 0.002 * spread * rng.normal(size=grasps.press.shape)
+    deepen = grasps.deepen + 0.004 * spread * rng.normal(size=grasps.press.shape)
+    return grasps._replace(firmness=firmness.clip(0.3, 4.0), press=press, deepen=deepen)
 
 
 def _middle(tips: np.ndarray, touches: np.ndarray) -> np.ndarray:

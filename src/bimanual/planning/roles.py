@@ -15,9 +15,9 @@ from bimanual.tasks.solids import Mesh
 from bimanual.tasks.stages import BOTTOM, TOP, Stage, hand_windows, swing_within
 from bimanual.tasks.task import Task
 
-_KEYFRAMES, _SAMPLES_PER_S = 4, 2.5
-_STARTS = geometry.from_planar(np.outer([0.0, -1.0, 1.0], [0, 0, metric.RESET_YAW_RAD]))
-_GROWTH_M = np.array([0.8, 0.8, 0.0]) * metric.RESET_RADIUS_M
+_KEYFRAMES, _SAMPLES_PER_S, _TOUCHING_S = 4, 2.5, 0.3
+DISPLACED_M = 0.012
+"""How far an object may have been pushed out of the reset region after the first stage."""
 
 
 class Surroundings(NamedTuple):
@@ -28,11 +28,12 @@ class Surroundings(NamedTuple):
     furniture: ConvexUnion
 
     @staticmethod
-    def of(cell: Cell, item: HingedObject) -> "Surroundings":
+    def of(cell: Cell, item: HingedObject, is_first: bool) -> "Surroundings":
         boxes: dict[bool, list[Mesh]] = {True: [], False: []}
+        growth = np.array([1.0, 1.0, 0.0]) * (0.9 * metric.RESET_RADIUS_M + DISPLACED_M * (not is_first))
         for name, box in cell.obstacles.items():
-            mesh = Shape("box", np.array(box.size) / 2 + _GROWTH_M, box.pose).mesh()
-            boxes[name == "support"] += [mesh.moved(start) for start in _STARTS]
+            mesh = Shape("box", np.array(box.size) / 2 + growth, box.pose).mesh()
+            boxes[name == "support"] += [mesh.moved(start) for start in metric.EXTREME_STARTS]
         parts = tuple(ConvexUnion.of([shape.mesh() for shape in part.shapes]) for part in item.parts)
         return Surroundings(parts, ConvexUnion.of(boxes[True]) if boxes[True] else None, ConvexUnion.of(boxes[False]))
 
@@ -46,8 +47,9 @@ class Role:
     window: int
     part: int
     for_the_swing: bool
+    span: tuple[float, float]
     times: np.ndarray
-    """Samples of its span, from the start to the end."""
+    """Samples from when the fingers arrive, a little before that span, until they leave."""
     states: np.ndarray
     """Of the object at those times."""
     keyframes: np.ndarray
@@ -72,9 +74,9 @@ def roles_in(task: Task, stage: Stage, expected: np.ndarray, rate_hz: float) -> 
 
     def role(side: int, window: int, part: int, for_the_swing: bool) -> Role:
         start, end = phase_span(task, stage, side, window, for_the_swing)
-        times = np.linspace(start, end, round((end - start) * _SAMPLES_PER_S) + 2)
-        states = expected[np.round(times * rate_hz).astype(int).clip(max=len(expected) - 1)]
-        return Role(task.item, side, window, part, for_the_swing, times, states, _keyframes(states))
+        times = np.linspace(start - _TOUCHING_S, end + _TOUCHING_S, round((end - start) * _SAMPLES_PER_S) + 2)
+        states = expected[np.round(times * rate_hz).astype(int).clip(0, len(expected) - 1)]
+        return Role(task.item, side, window, part, for_the_swing, (start, end), times, states, _keyframes(states))
 
     return [
         [each for kind in kinds if (each := role(side, window, *kind)).swings or each.part == BOTTOM]

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import combinations, cycle, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from bimanual import geometry
+from bimanual.arrays import join
+from bimanual.cell.collision import CollisionModel
 from bimanual.cell.config import Cell
 from bimanual.cell.kinematics import Arms, regularity
 from bimanual.planning import guesses as guessing
@@ -23,8 +26,15 @@ from bimanual.tasks.task import Task
 
 Table = TypeVar("Table", Contacts, Approach)
 _MIN_REGULARITY, _SPEED_FRACTION, _MAX_ROLL_RAD = 0.28, 0.8, 2.8
-_SETS_SCORED, _MAX_EFFORT = 12_000, 12.0
-_TRAVEL_COST = 0.25
+_SETS_SCORED, _FIRMNESS, _IMPROVING = 5000, (0.5, 2.2), (2.0, 1.4, 2.0, 1.4, 1.0)
+_EASY_EFFORT, _MAX_EFFORT, _HOPELESS_EFFORT = 1.0, 12.0, 120.0
+_FIRM_N = (12.0, 5.0, 2.0)
+"""The least squeezes that are asked of a grasp, in turn, whenever the one before has not led to success."""
+_OVERDRAWN, _SAME_FIT = 3, 0.35
+_APART_M = np.array([0.035, 0.07, 0.075, 0.075])
+_ALONG_THE_HAND = np.array([[0.0, -0.02, 0.11], [0.0, 0.0, -0.08], [0.0, 0.0, -0.18], [0.0, 0.0, -0.33]])
+"""The radii and the places, in the wrist frame, of a few balls by which hands in each other's way are told."""
+_TRAVEL_COST = 0.4
 """On the logarithm of a set's effort, for each second that a hand needs to come from its last grasp."""
 
 
@@ -37,6 +47,8 @@ class Option(NamedTuple):
     contacts: Contacts
     approach: Approach
     travel_s: float
+    balls: np.ndarray
+    """Where those of `_ALONG_THE_HAND` are in the object's frame, as its role begins and as it ends."""
 
 
 Choice = tuple[Option | None, ...]
@@ -47,6 +59,13 @@ class Proposal(NamedTuple):
     choice: Choice
     grasps: tuple[Grasp, ...]
     effort: float
+    loads: Loads
+    """By which its effort and its squeezes were found."""
+
+    @property
+    def travel_s(self) -> float:
+        """How long the arms need to come here from the stage before."""
+        return max(option.travel_s for option in self.choice if option)
 
 
 class Synthesiser:
@@ -73,13 +92,15 @@ class Synthesiser:
         self._task, self._rng, self._before, self._limits = task, rng, before, control.limits
         self._arms, self._around, self._models = (
             Arms(cell),
-            Surroundings.of(cell, task.item),
+            Surroundings.of(cell, task.item, before is None),
             (HandModel(0), HandModel(1)),
         )
         self._slots, self._clearance = roles_in(task, stage, expected, control.rate_hz), cell.safety.clearance_m
+        self._guard = CollisionModel(cell)
         times = task.frame_times(control.rate_hz)
         during = (times >= stage.start) & (times <= stage.end)
-        self._loads = Loads(cell, task.item, times[during], expected[during], rng)
+        loads = [Loads(cell, task.item, times[during], expected[during], firm, rng) for firm in _FIRM_N]
+        self._all_loads = cycle(loads)
         self.rejected: Counter[str] = Counter()
         """How many guesses were dropped, by the reason."""
 
@@ -88,37 +109,59 @@ class Synthesiser:
         options: list[Option] = []
         for slot, roles in enumerate(self._slots):
             for number, role in enumerate(roles):
-                arguments = role, self._around, self._models[role.side], guesses, self._rng
-                options += self._fit(slot, number, guessing.from_geometry(*arguments))[1]
+                arguments = role, self._around, self._models[role.side]
+                drawn = [guessing.from_geometry(*arguments, _OVERDRAWN * guesses, self._rng)]
                 if self._task.wrists is not None:
-                    options += self._fit(
-                        slot, number, guessing.from_a_person(self._task, *arguments).only(slice(guesses // 3))
-                    )[1]
-        best = self._combine(options, count)
-        # Grasps that must oppose each other are seldom guessed well, so the better sets are improved before physics.
-        for spread in (2.0, 1.2):
-            near = [each for choice in best for each in choice if each]
-            best = self._combine(near + [each for each in self._vary(near * 3, spread) if each], count)
-        return self._proposals(best)
+                    drawn.append(guessing.from_a_person(self._task, *arguments, guesses, self._rng))
+                for each in drawn:
+                    reachable = self._reachable(role, each, guesses)
+                    self.rejected["out of the arms' reach"] += max(
+                        0, min(guesses, len(each.wrists)) - len(reachable.wrists)
+                    )
+                    options += self._fit(slot, number, reachable)[1]
+        best: list[Choice] = []
+        for loads in islice(self._all_loads, len(_FIRM_N)):
+            best = self._combine([*options, *(each for choice in best for each in choice if each)], loads, count)
+            # Grasps that must oppose each other are seldom guessed well, so the better sets are improved first.
+            for done, spread in enumerate(_IMPROVING):
+                if not best or (done >= 2 and self._effort(best[len(best) // 4], loads) < _EASY_EFFORT):
+                    break
+                near = [each for choice in best for each in choice if each]
+                varied = self._vary(near * max(3, 4 * count // len(near)), spread)
+                best = self._combine(near + [each for each in varied if each], loads, count) or best
+            if len(able := [choice for choice in best if self._effort(choice, loads) < _MAX_EFFORT]) >= count // 6:
+                break
+        if not (best := able):
+            self.rejected["unable to apply the forces that it needs"] += 100 * len(options)
+        # Only physics can tell how firm a set should be.
+        firmness = np.exp(self._rng.uniform(*np.log(_FIRMNESS), (len(best), 1)))
+        return self._proposals(
+            [
+                (tuple(each and each._replace(fitted=each.fitted._replace(firmness=firm)) for each in choice), loads)
+                for choice, firm in zip(best, firmness, strict=True)
+            ]
+        )
 
     def vary(self, parents: Sequence[Proposal], spread: float, count: int) -> list[Proposal]:
         """Up to `count` sets near these, in which some or all of the grasps have changed."""
         rng, tries = self._rng, 4 * count
         chosen = [parents[index] for index in np.minimum(*rng.integers(len(parents), size=(2, tries)))]
         varied = iter(self._vary([each for parent in chosen for each in parent.choice if each], spread))
-        children = []
+        children, gains = [], []
         for parent in chosen:
             changed = [each and next(varied) for each in parent.choice]
             kept = [
                 new if new and rng.uniform() < 0.7 else old for old, new in zip(parent.choice, changed, strict=True)
             ]
-            children.append(tuple(kept))
-        new = [
-            any(a is not b for a, b in zip(child, parent.choice, strict=True))
-            for child, parent in zip(children, chosen, strict=True)
-        ]
-        gains = self._efforts(children) / [parent.effort for parent in chosen] * np.exp(0.4 * rng.normal(size=tries))
-        return self._proposals([children[index] for index in np.argsort(gains) if new[index]][:count])
+            if rng.uniform() < _SAME_FIT:
+                kept = [
+                    old and old._replace(fitted=guessing.pressing_otherwise(old.fitted, spread, rng))
+                    for old in parent.choice
+                ]
+            if any(old is not new for old, new in zip(parent.choice, kept, strict=True)):
+                children.append((tuple(kept), parent.loads))
+                gains.append(self._effort(*children[-1]) / parent.effort * np.exp(0.4 * rng.normal()))
+        return self._proposals([children[index] for index in np.argsort(gains)[:count]])
 
     def _vary(self, options: list[Option], spread: float) -> list[Option | None]:
         varied: list[Option | None] = [None] * len(options)
@@ -144,40 +187,59 @@ class Synthesiser:
         self.rejected.update(
             {"too cramped for a hand": int((~clear).sum()), "out of the arms' reach": int((~followed).sum())}
         )
+        ends = role.keyframes[:2]
+        wrists = geometry.compose(role.carriers(ends, fitted.follow, fitted.pivots), fitted.wrists[:, None])
+        balls = geometry.transform(geometry.compose(geometry.invert(ends), wrists)[:, :, None], _ALONG_THE_HAND)
         usable = np.flatnonzero(clear & followed)
         options = [
-            Option(slot, number, fitted.only([row]), _row(contacts, row), _row(approach, row), travel[row])
+            Option(slot, number, fitted.only([row]), _row(contacts, row), _row(approach, row), travel[row], balls[row])
             for row in usable
         ]
         return rows[usable].tolist(), options
 
+    def _reachable(self, role: Role, guesses: Guesses, count: int) -> Guesses:
+        """Up to `count` of them. Most guesses ask too much of the arm, and that is quicker to find than a fit."""
+        path = geometry.compose(role.carriers(role.keyframes, guesses.follow, guesses.pivots), guesses.wrists[:, None])
+        return guesses.only(np.flatnonzero(self._reach(role.side, path, 9)[0])[:count]) if len(path) else guesses
+
+    def _reach(self, side: int, path: np.ndarray, iterations: int) -> tuple[np.ndarray, np.ndarray]:
+        """For (grasps, frames, 7) poses of one wrist: whether its arm takes them all, on the branch of its home pose
+        and far from singular, and the (starts, grasps, frames, 2, 6) angles, with the other arm at home."""
+        arms, path = self._arms, geometry.compose(metric.EXTREME_STARTS[:, None, None], path)
+        wrists = np.tile(arms.wrists(arms.home), (*path.shape[:-1], 1, 1))
+        wrists[..., side, :] = path
+        first = arms.solve(wrists[:1, :, 0], arms.home + 0 * wrists[:1, :, 0, :, :6], 12) + 0 * wrists[:, :, 0, :, :6]
+        angles = [arms.solve(wrists[:, :, 0], first, 6)]
+        for frame in range(1, path.shape[2]):
+            angles.append(arms.solve(wrists[:, :, frame], angles[-1], iterations))
+        solved = np.stack(angles, axis=2)
+        own, misses = solved[..., side, :], np.linalg.norm(arms.wrists(solved)[..., side, :3] - path[..., :3], axis=-1)
+        taken = (misses < 0.002).all((0, 2)) & (regularity(own) > _MIN_REGULARITY).all((0, 2, 3))
+        taken &= (np.sin(own[..., [2, 4]]) * np.sin(arms.home[side, [2, 4]]) > 0).all((0, 2, 3))
+        return taken & (np.abs(own[0, :, 0] - arms.home[side]) < _MAX_ROLL_RAD).all(1), solved
+
     def _follow(self, role: Role, grasps: Guesses, approach: Approach) -> tuple[np.ndarray, np.ndarray]:
         """Whether the arm can follow each grasp from the ends of the reset region, and how long it takes to get there."""
-        arms, side, speeds = self._arms, role.side, _SPEED_FRACTION * self._limits.speed[:6]
+        side, speeds = role.side, _SPEED_FRACTION * self._limits.speed[:6]
         frames = role.carriers(role.states[[0, *range(len(role.states))]], grasps.follow, grasps.pivots)
         local = grasps.wrists[:, None].repeat(frames.shape[1], 1)
         local[:, 0, :3] += approach.ease + approach.away
-        path = geometry.compose(metric.EXTREME_STARTS[:, None, None], geometry.compose(frames, local))
-        wrists = np.tile(arms.wrists(arms.home), (*path.shape[:-1], 1, 1))
-        wrists[..., side, :] = path
-        angles = [arms.solve(wrists[:, :, 0], arms.reach(wrists[:1, :, 0]) + 0 * wrists[:, :, 0, :, :6], 7)]
-        for frame in range(1, path.shape[2]):
-            angles.append(arms.solve(wrists[:, :, frame], angles[-1], 3))
-        solved = np.stack(angles, axis=2)
-        misses = np.linalg.norm(arms.wrists(solved)[..., side, :3] - path[..., :3], axis=-1)
+        followed, solved = self._reach(side, geometry.compose(frames, local), 4)
         own = solved[..., side, :]
-        steps = np.abs(np.diff(own[:, :, 1:], axis=2)) / np.diff(role.times).clip(1e-3)[:, None]
-        followed = (misses < 0.002).all((0, 2)) & (steps < speeds).all((0, 2, 3))
-        followed &= (regularity(own) > _MIN_REGULARITY).all((0, 2, 3))
-        followed &= (np.sin(own[..., [2, 4]]) * np.sin(arms.home[side, [2, 4]]) > 0).all((0, 2, 3))
-        followed &= (np.abs(own[0, :, 0] - arms.home[side]) < _MAX_ROLL_RAD).all(1)
+        followed &= (np.abs(np.diff(own[:, :, 1:], axis=2)) < speeds * np.diff(role.times)[:, None] + 1e-3).all(
+            (0, 2, 3)
+        )
+        for row in np.flatnonzero(followed):
+            motors = join(solved[:, row, [0, 1, solved.shape[2] // 2, -1]], np.tile(approach.opened[row], (3, 4, 2, 1)))
+            followed[row] = not any(self._guard.nearest(each)[1] for each in motors.reshape(-1, 2, 26))
         if self._before is None:
             return followed, np.zeros(len(followed))
-        return followed, (1.5 * np.abs(own[0, :, 0] - self._before[side]) / speeds).max(1)
+        return followed, self._limits.smooth_step_s(np.abs(own[0, :, 0] - self._before[side])).max(1)
 
-    def _combine(self, options: list[Option], count: int) -> list[Choice]:
+    def _combine(self, options: list[Option], loads: Loads, count: int) -> list[Choice]:
         """The least strenuous sets of these grasps. No grasp is in more than two."""
-        edges, rng = self._edges(options), self._rng
+        edges, rng = self._edges(options, loads), self._rng
+        balls = np.array([*(option.balls for option in options), np.full((2, len(_APART_M), 3), np.nan)])
         pools = [
             np.array([-1, *(row for row, each in enumerate(options) if each.slot == slot)])
             for slot in range(len(self._slots))
@@ -188,8 +250,9 @@ class Synthesiser:
         scored, costs = np.empty((0, len(pools)), dtype=int), np.empty(0)
         for _ in range(2):
             sets = np.unique(sets[(sets >= 0).any(1)], axis=0)
-            efforts = self._loads.efforts(edges, sets, _MAX_EFFORT)
-            sets, efforts = sets[efforts < _MAX_EFFORT], efforts[efforts < _MAX_EFFORT]
+            sets = sets[self._apart(balls, sets)]
+            efforts = loads.efforts(edges, sets, _HOPELESS_EFFORT)
+            sets, efforts = sets[efforts < _HOPELESS_EFFORT], efforts[efforts < _HOPELESS_EFFORT]
             noisy = (
                 np.log(efforts + 0.01)
                 + _TRAVEL_COST * travel[sets].max(1, initial=0)
@@ -197,7 +260,6 @@ class Synthesiser:
             )
             scored, costs = np.concatenate([scored, sets]), np.concatenate([costs, noisy])
             if not len(scored):
-                self.rejected["unable to apply the forces that it needs"] += len(options) * 100
                 return []
             # The better sets then try other grasps in one of their places.
             sets = rng.choice(scored[np.argsort(costs)[: 2 * count]], _SETS_SCORED // 3)
@@ -219,36 +281,51 @@ class Synthesiser:
                 kinds[kind] += 1
         return list(chosen.values())
 
-    def _edges(self, options: Sequence[Option | None]) -> np.ndarray:
+    def _apart(self, balls: np.ndarray, sets: np.ndarray) -> np.ndarray:
+        """Whether the hands of each set seem to be out of each other's way. The collision guard has the last word."""
+        apart = np.ones(len(sets), dtype=bool)
+        for right, left in combinations(range(len(self._slots)), 2):
+            if self._slots[right][0].side != self._slots[left][0].side:
+                gaps = np.linalg.norm(balls[sets[:, right], :, :, None] - balls[sets[:, left], :, None], axis=-1)
+                apart &= ~(gaps < _APART_M[:, None] + _APART_M).any((1, 2, 3))
+        return apart
+
+    def _edges(self, options: Sequence[Option | None], loads: Loads) -> np.ndarray:
         """Of each option, and then zeros for a hand that stays away."""
         edges = np.zeros((len(options) + 1, CASES, EDGES, 7))
         for slot, role in {option[:2] for option in options if option}:
             own = {row: option for row, option in enumerate(options) if option and option[:2] == (slot, role)}
             contacts = Contacts(*map(np.concatenate, zip(*(option.contacts for option in own.values()), strict=True)))
-            edges[list(own)] = self._loads.edges(self._slots[slot][role], contacts)
+            edges[list(own)] = loads.edges(self._slots[slot][role], contacts)
         return edges
 
-    def _efforts(self, choices: Sequence[Choice]) -> np.ndarray:
-        edges = self._edges([option for choice in choices for option in choice])
-        return self._loads.efforts(
-            edges, np.arange(len(edges) - 1).reshape(len(choices), len(self._slots)), 10 * _MAX_EFFORT
-        )
+    def _effort(self, choice: Choice, loads: Loads) -> float:
+        return float(loads.efforts(self._edges(choice, loads), np.arange(len(choice))[None], _HOPELESS_EFFORT)[0])
 
-    def _proposals(self, choices: Sequence[Choice]) -> list[Proposal]:
+    def _proposals(self, choices: Sequence[tuple[Choice, Loads]]) -> list[Proposal]:
         proposals = []
-        for choice, effort in zip(choices, self._efforts(choices), strict=True):
+        for choice, loads in choices:
             options = [option for option in choice if option]
             firmness = np.array([option.fitted.firmness[0] for option in options])
-            squeezes = self._loads.squeezes(
-                self._edges(options)[:-1], [option.contacts for option in options], firmness
+            parts, contacts = (
+                [self._slots[each.slot][each.role].part for each in options],
+                [each.contacts for each in options],
             )
-            proposals.append(Proposal(choice, tuple(map(self._grasp, options, squeezes)), float(effort)))
+            squeezes = loads.squeezes(self._edges(options, loads)[:-1], parts, contacts, firmness)
+            proposals.append(
+                Proposal(choice, tuple(map(self._grasp, options, squeezes)), self._effort(choice, loads), loads)
+            )
         return proposals
 
     def _grasp(self, option: Option, squeeze: np.ndarray) -> Grasp:
         role, fitted = self._slots[option.slot][option.role], option.fitted
-        arrays = {"wrist": fitted.wrists, "follow": fitted.follow, "pivot": fitted.pivots, "touching": fitted.motors}
+        arrays = {"follow": fitted.follow, "pivot": fitted.pivots, "touching": fitted.motors}
         arrays |= option.approach._asdict() | {"squeeze": squeeze[None], "hinge": role.states[:, 7]}
+        arrays |= {
+            "wrist": fitted.wrists + np.pad(fitted.press, ((0, 0), (0, 4))),
+            "ease": arrays["ease"] - fitted.press,
+            "deepen": fitted.deepen * role.part,
+        }
         names = {name: getattr(role, name) for name in ("side", "part", "window", "for_the_swing")}
         return Grasp(**names, **{name: values[0].round(7).tolist() for name, values in arrays.items()})
 

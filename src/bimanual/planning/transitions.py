@@ -4,20 +4,20 @@ from itertools import product
 
 import numpy as np
 
-from bimanual.arrays import norm
+from bimanual.arrays import join, norm
 from bimanual.policies.action import Control
 from bimanual.policies.course import Category, Course
-from bimanual.policies.grasps import TRANSIT_MARGINS_S, GraspPhase, hand_paths
+from bimanual.policies.grasps import REGRASP_S, TRANSIT_MARGINS_S, GraspPhase, hand_paths
+from bimanual.policies.plan import Plan
 from bimanual.policies.reference import expected_states, phases_along, reference
 from bimanual.sim_bridge.screen import Screen
 from bimanual.tasks.task import Task
 
 _WAYS = np.array([way for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way) and way[2] >= 0])
 _DETOURS = np.concatenate([np.zeros((1, 3)), *(size * _WAYS / norm(_WAYS) for size in (0.04, 0.09, 0.16))])
-_LOOKS, _STOP_COST, _DETOUR_COST = 14, 1.0, 0.15
-_ARM_SPEED, _ARM_ACCELERATION, _HAND_SPEED = 0.85, 0.85, 0.8
-"""The fractions of the limits that a change of grasp may use."""
-_LONGEST_PAUSE_S = 5.0
+_LOOKS, _DETOUR_COST = 12, 0.25
+_SLOWER = (1.0, 1.2, 1.45, 1.75, 2.1)
+"""Factors on the time of a way, which are tried until the arms can follow it."""
 
 
 def joined_up(task: Task, category: Category, screen: Screen, control: Control) -> Category:
@@ -26,12 +26,11 @@ def joined_up(task: Task, category: Category, screen: Screen, control: Control) 
         for place in range(len(move.grasps)):
             category = _with_detour(task, category, index, place, screen, control.rate_hz)
     for index in range(1, len(category.moves)) if category.retimes else ():
-        for _ in range(5):
-            pause, excess = _hurry(task, category, index, screen, control)
-            if excess < 1.03:
+        transit = max(_transit_s(task, category, index, screen, control), REGRASP_S - sum(TRANSIT_MARGINS_S))
+        for factor in _SLOWER:
+            category = category.with_move(index, pause_s=round(sum(TRANSIT_MARGINS_S) + factor * transit, 1))
+            if screen.can_follow(*_way(task, category, index, control.rate_hz), control):
                 break
-            longer = pause + (excess - 1) * (pause - sum(TRANSIT_MARGINS_S))
-            category = category.with_move(index, pause_s=round(min(longer, _LONGEST_PAUSE_S), 1))
     return category
 
 
@@ -50,9 +49,9 @@ def _with_detour(task: Task, category: Category, index: int, place: int, screen:
     def cost(detour: np.ndarray) -> float:
         bowed = GraspPhase(phase.grasp.model_copy(update={"detour": detour}), *phase[1:])
         wrists, hands = hand_paths(task.item, [*phases[:own], bowed, *phases[own + 1 :]], parked, times, states)[:2]
-        stops = screen.guard_stops(wrists, hands)
+        tightness = screen.tightness(wrists, hands)
         wrists[:, 1 - side] = parked[1 - side]  # the other hand may be meant to touch the object
-        return _STOP_COST * stops + screen.crowding(wrists, hands, states) + _DETOUR_COST * float(norm(detour)[0])
+        return tightness + screen.crowding(wrists, hands, states) + _DETOUR_COST * float(norm(detour)[0])
 
     best, least = _DETOURS[0], np.inf
     for detour in _DETOURS:
@@ -62,17 +61,17 @@ def _with_detour(task: Task, category: Category, index: int, place: int, screen:
     return category.with_move(index, grasps=(*grasps[:place], bowed, *grasps[place + 1 :]))
 
 
-def _hurry(task: Task, category: Category, index: int, screen: Screen, control: Control) -> tuple[float, float]:
-    """The length of the pause before a move, and the factor by which the hands' way in it is too quick."""
-    course, rate, limits = Course.of(task, category, 0), control.rate_hz, control.limits
-    plan, left, arrives = (
-        reference(course, category, rate).plan,
-        course.stages[index - 1].end,
-        course.stages[index].start,
-    )
-    frames = slice(round((left + TRANSIT_MARGINS_S[0]) * rate) - 1, round((arrives - TRANSIT_MARGINS_S[1]) * rate) + 2)
+def _way(task: Task, category: Category, index: int, rate_hz: float) -> tuple[Plan, slice]:
+    """The plan, and its frames from the end of one move until the hands reach in for the next."""
+    course = Course.of(task, category, 0)
+    left, arrives = course.stages[index - 1].end, course.stages[index].start - TRANSIT_MARGINS_S[1]
+    return reference(course, category, rate_hz).plan, slice(round(left * rate_hz), round(arrives * rate_hz) + 1)
+
+
+def _transit_s(task: Task, category: Category, index: int, screen: Screen, control: Control) -> float:
+    """How long the hands need for their way in the pause before a move, from the start that is worst for it."""
+    plan, frames = _way(task, category, index, control.rate_hz)
+    frames = slice(frames.start + round(TRANSIT_MARGINS_S[0] * control.rate_hz), frames.stop)
     angles = screen.angles_along(plan.wrists[frames])
-    speeds, accelerations = (np.abs(np.diff(angles, order, axis=0)) * rate**order for order in (1, 2))
-    fingers = np.abs(np.diff(plan.hands[frames], axis=0)) * rate / (_HAND_SPEED * limits.speed[6:])
-    surging = np.sqrt(accelerations / (_ARM_ACCELERATION * limits.acceleration[:6]))
-    return arrives - left, max((speeds / (_ARM_SPEED * limits.speed[:6])).max(), surging.max(), fingers.max())
+    motors = join(angles, plan.hands[frames, None].repeat(angles.shape[1], 1))
+    return float(control.limits.smooth_step_s(np.abs(np.diff(motors, axis=0)).sum(0)).max())

@@ -21,7 +21,7 @@ from bimanual.tasks.task import Task
 Pose = tuple[float, float, float, float, float, float, float]
 HandAngles = Annotated[tuple[float, ...], Field(min_length=len(HAND_MOTORS), max_length=len(HAND_MOTORS))]
 
-REACH_S, RELEASE_S = 1.0, 0.7
+REACH_S, RELEASE_S = 1.0, 0.8
 """From where a hand stands off until the object may move, and from the object's last move back to there."""
 REGRASP_S = 2.0
 """The usual pause between two stages."""
@@ -31,7 +31,7 @@ _OPENING, _RETREATING = (0.05, 0.4), (0.3, RELEASE_S)
 """Seconds after one."""
 TRANSIT_MARGINS_S = 0.5, 0.75
 """A hand is on its way between two grasps from this long after the one until this long before the other."""
-_PARKING_S = 2.0
+_PARKING_S, _AJAR_RAD = 2.0, (0.02, 0.25)
 _RELAXED = np.full(len(HAND_MOTORS), 0.1) * [not motor.endswith("FJ4") for motor in HAND_MOTORS]
 
 
@@ -59,6 +59,8 @@ class Grasp(Settings):
     """The wrist's shift to the pregrasp, in which the opened hand is just clear of the object."""
     away: Vector
     """Its shift on from there to where the hand stands off."""
+    deepen: Vector = (0.0, 0.0, 0.0)
+    """Its shift as the top comes ajar, by which a fingertip that had only the edge gets underneath."""
     detour: Vector = (0.0, 0.0, 0.0)
     """How far the way to this grasp bows out, in the bottom part's axes."""
 
@@ -161,7 +163,8 @@ def _around(
     closed = 1 - np.maximum(_ramp(until, *_CLOSING), _ramp(since, *_OPENING))
     off = np.maximum(_ramp(until, *_APPROACHING), _ramp(since, *_RETREATING))
     wrist, squeezes = np.array(grasp.wrist), closed * grasp.squeeze
-    local = join(wrist[:3] + (1 - closed) * grasp.ease + off * grasp.away, wrist[3:] + 0 * off)
+    ajar = _ramp(np.abs(states[:, 7] - grasp.hinge), *_AJAR_RAD)
+    local = join(wrist[:3] + ajar * grasp.deepen + (1 - closed) * grasp.ease + off * grasp.away, wrist[3:] + 0 * off)
     frames = carriers(item, states, grasp.part, grasp.hinge, np.array(grasp.follow), np.array(grasp.pivot))
     hands = closed * grasp.touching + (1 - closed) * grasp.opened + squeezes
     return HandPaths(geometry.compose(frames, local), hands, squeezes, closed)

@@ -47,6 +47,14 @@ class Limits(Settings):
     def jerk(self) -> np.ndarray:
         return np.repeat([self.arm_jerk, self.hand_jerk], [6, 20])
 
+    def smooth_step_s(self, distances: np.ndarray) -> np.ndarray:
+        """How long each motor needs to go this far in a smooth step, with a tenth of its limits to spare.
+
+        `distances` may end after the arm's motors.
+        """
+        speed, acceleration = (0.9 * limit[: distances.shape[-1]] for limit in (self.speed, self.acceleration))
+        return np.maximum(1.5 * distances / speed, np.sqrt(6 * distances / acceleration))
+
 
 class Motion(NamedTuple):
     """One cubic piece for each of (..., 2, 26) motors, valid for one control period."""
@@ -94,15 +102,18 @@ class MotionFilter:
         velocity = self._control_point(motion)[1]
         return self._piece(motion, velocity, 0 * velocity)
 
-    def braking_path(self, motion: Motion) -> np.ndarray:
-        """Positions at each knot, from now until rest, if the piece `motion` is followed by braking."""
-        point, velocity = self._control_point(motion.after(self.period))
+    def braking(self, motion: Motion) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Positions, velocities and accelerations at each knot, from now until rest, if braking follows `motion`."""
+        point, velocity = self._control_point(ending := motion.after(self.period))
         knots = np.arange(int((np.abs(velocity) / self._change).max()) + 3)[:, None, None]
         speeds = np.sign(velocity) * np.maximum(np.abs(velocity) - knots * self._change, 0.0)
         points = point + self.period * (np.cumsum(speeds, axis=0) - velocity)
         points = np.concatenate([[point - self.period * velocity], points])
-        later = (points[:-2] + 4 * points[1:-1] + points[2:]) / 6
-        return np.concatenate([[motion.position, motion.position_after(self.period)], later])
+        return (
+            np.concatenate([[motion.position, ending.position], (points[:-2] + 4 * points[1:-1] + points[2:]) / 6]),
+            np.concatenate([[motion.velocity, ending.velocity], (speeds[:-1] + speeds[1:]) / 2]),
+            np.concatenate([[motion.acceleration, ending.acceleration], np.diff(speeds, axis=0) / self.period]),
+        )
 
     def _control_point(self, motion: Motion) -> tuple[Array, Array]:
         """The newest control point, and its difference from the one before as a velocity."""

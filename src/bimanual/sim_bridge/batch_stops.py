@@ -49,7 +49,7 @@ class BatchStops:
     def _collisions(self, ids: np.ndarray) -> list[tuple[int, Stop]]:
         """From one step to the next, the end of the braking path runs ahead over all that the path will cover."""
         pieces = Motion(*(field[ids].reshape(-1, field.shape[-1]) for field in self._worlds.motion))
-        paths = self._worlds.filter.braking_path(pieces)
+        paths = self._worlds.filter.braking(pieces)[0]
         paths = paths.reshape(len(paths), len(ids), 2, -1).swapaxes(0, 1)
         return [
             (int(world), Stop(cause="collision ahead", detail=names))

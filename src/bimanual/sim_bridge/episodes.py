@@ -71,7 +71,9 @@ class Episodes:
         return self.pilot.goal(self.start, self.time)
 
     def vary(self, ids: np.ndarray, variation: Variation) -> None:
-        variation = variation._replace(object_stretch=self.plans.sizes[ids])
+        """Gives these worlds other physics. Each object keeps the size that its plan was made for."""
+        sizes = self.plans.sizes[ids]
+        variation = variation._replace(object_scale=sizes.mean(1), object_stretch=sizes / sizes.mean(1, keepdims=True))
         self.physics.vary(ids, variation)
         for live, values in zip(self.variation, variation, strict=True):
             live[self.device.array(ids)] = self.device.array(values)

@@ -44,8 +44,8 @@ class Simulator:
         return MujocoBackend(model, count, self.sharers)
 
     def stretches(self, item: HingedObject) -> bool:
-        """Whether each world can have its own proportions. Worlds share a mesh, and Isaac Gym scales evenly."""
-        return self.name != "isaacgym" and not any(shape.hull for part in item.parts for shape in part.shapes)
+        """Whether each world can have its own proportions. Isaac Gym scales evenly."""
+        return self.name != "isaacgym" and item.resizes
 
     @property
     def torch_device(self) -> str:

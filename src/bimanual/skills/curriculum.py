@@ -89,7 +89,8 @@ def new_skill(
 
 
 def _require_alike(ours: Bundle, theirs: Bundle) -> None:
-    if ours.task.item.files != theirs.task.item.files or ours.control != theirs.control:
+    made_for = [(each.task.item.files, each.control.rate_hz, each.control.limits) for each in (ours, theirs)]
+    if made_for[0] != made_for[1]:
         raise InputError(
             f"{ours.folder} has another object, rate or limits than {theirs.folder}. "
             "A base serves one object: pretrain another for this one."

@@ -36,8 +36,9 @@ def add_to_pack(folder: Path, stored: Stored, skill: Skill, text: np.ndarray, co
     skills, digests = (stored.pack.skills, stored.pack.digests) if stored.pack else ((), ())
     content = _save(files.skill_file(folder, len(skills)), {"text": text, "components": components})
     path = os.path.join(os.curdir, os.path.relpath(stored.base_folder, folder.resolve()))  # noqa: PTH118
+    is_shipped = stored.base_folder == files.SHIPPED or stored.base_folder.parent == files.EARLIER
     pack = PackFile(
-        base=files.SHIPPED_NAME if stored.base_folder == files.SHIPPED else path,
+        base=files.SHIPPED_NAME if is_shipped else path,
         base_digest=stored.base.digest,
         skills=(*skills, skill),
         digests=(*digests, digest_of(content)),

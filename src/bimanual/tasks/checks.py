@@ -33,7 +33,7 @@ _SINK_M = 0.01
 
 
 class Fault(BaseModel, frozen=True):
-    kind: Literal["out of reach", "too fast", "too heavy", "collision"]
+    kind: Literal["out of reach", "too fast", "too heavy", "collision", "no hand"]
     time_s: float
     """When it first happens."""
     detail: str
@@ -45,7 +45,7 @@ class Fault(BaseModel, frozen=True):
 def find_faults(cell: Cell, task: Task) -> list[Fault]:
     """The first of each cause, in time order."""
     goal = task.goal(_RATE_HZ)
-    found = [*_reach(cell, task.item, goal), *_speed(task.item, goal), *_weight(cell, task, goal)]
+    found = [*_reach(cell, task.item, goal), *_speed(task.item, goal), *_weight(cell, task, goal), *_handovers(task)]
     return sorted([*found, *_collisions(cell, task.item, goal)], key=lambda fault: fault.time_s)
 
 
@@ -94,7 +94,8 @@ def _speed(item: HingedObject, goal: np.ndarray) -> Iterator[Fault]:
 
 def _weight(cell: Cell, task: Task, goal: np.ndarray) -> Iterator[Fault]:
     item, times = task.item, np.arange(len(goal)) / _RATE_HZ
-    lifts = sum(min(_HAND_FORCE_N / _GRAVITY, _RATED_PAYLOAD_KG - side.arm.payload_kg) for side in cell.sides)
+    each = [min(_HAND_FORCE_N / _GRAVITY, _RATED_PAYLOAD_KG - side.arm.payload_kg) for side in cell.sides]
+    lifts = task.hands_at(times) @ each
     carried, swung = np.zeros((2, len(goal)), dtype=bool)
     for stage in stages(task):
         during = (times >= stage.start) & (times <= stage.end)
@@ -104,7 +105,9 @@ def _weight(cell: Cell, task: Task, goal: np.ndarray) -> Iterator[Fault]:
     airborne = corners[..., 2].min((1, 2)) > _AIRBORNE_M
     for verb, when, limit in (("lift", airborne, lifts), ("slide", carried & ~airborne, lifts / _SLIDING_FRICTION)):
         for time in _first(when & (item.mass > limit)):
-            detail = f"the object weighs {item.mass:g} kg, and the hands can {verb} {limit:.1f} kg."
+            detail = (
+                f"the object weighs {item.mass:g} kg, and the hands can {verb} {limit[round(time * _RATE_HZ)]:.1f} kg."
+            )
             yield Fault(kind="too heavy", time_s=time, detail=f"{detail} Check its <mass>, which is in kilograms.")
     weight = (
         item.top.mass * _GRAVITY * geometry.rotate(poses[:, 1, 3:], np.cross(item.top.centre, item.hinge_axis))[:, 2]
@@ -113,6 +116,13 @@ def _weight(cell: Cell, task: Task, goal: np.ndarray) -> Iterator[Fault]:
     for time in _first(swung & (torques > limit)):
         detail = f"the hinge takes {torques[swung].max():.3g} N m to turn, and the hands give {limit:.3g}."
         yield Fault(kind="too heavy", time_s=time, detail=f"{detail} Check the top's <mass> and the hinge's friction.")
+
+
+def _handovers(task: Task) -> Iterator[Fault]:
+    hands = task.hands_at(task.times)
+    for row in np.flatnonzero(~(hands[:-1] & hands[1:]).any(1) & (task.states[1:, 2] > _AIRBORNE_M))[:1] + 1:
+        detail = "one hand must let go in the air before the other may touch."
+        yield Fault(kind="no hand", time_s=task.times[row], detail=f"{detail} Put `hands: [left, right]` between them.")
 
 
 def _collisions(cell: Cell, item: HingedObject, goal: np.ndarray) -> Iterator[Fault]:

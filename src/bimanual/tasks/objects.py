@@ -132,6 +132,11 @@ class HingedObject:
         return self.bottom.mass + self.top.mass
 
     @property
+    def resizes(self) -> bool:
+        """Whether simulated worlds can each have it in another size. All worlds share one copy of a mesh."""
+        return not any(shape.hull for part in self.parts for shape in part.shapes)
+
+    @property
     def rest(self) -> np.ndarray:
         return np.array([*geometry.IDENTITY, np.clip(0.0, *self.hinge_limits)])
 

@@ -14,8 +14,10 @@ from bimanual.tasks.task import Task
 HANDOVER_S = 1.6
 """The least time for which both hands may touch the object, when one takes over from the other."""
 _RATE_HZ = 30.0
-_SPEEDS, _ACCELERATIONS = np.array([0.35, 0.8, 1.2]), np.array([1.0, 2.4, 3.5])
-"""Of the object's position, rotation and hinge. A flange is 0.4 m behind the fingertips, so turns cost the arms most."""
+_SPEEDS, _ACCELERATIONS = np.array([0.35, 0.6, 1.2]), np.array([1.0, 2.0, 3.5])
+"""Of the object's position, rotation and hinge. A flange is 0.4 m behind the fingertips, so turns cost most."""
+_LONGEST = 3.7
+"""A captured motion is made at most this many times as long, not counting its waits."""
 _NOISE_FRAMES, _EASING_FRAMES = 2.0, 7
 
 
@@ -61,6 +63,7 @@ def _slowing(task: Task, knots: np.ndarray) -> np.ndarray:
     speeding, surging = _sizes(rates) / _SPEEDS, np.sqrt(_sizes(np.gradient(rates, axis=0)) * _RATE_HZ / _ACCELERATIONS)
     factors = maximum_filter1d(join(speeding, surging).max(1).clip(1), _EASING_FRAMES)
     factors = gaussian_filter1d(factors, _EASING_FRAMES / 3, mode="nearest")
+    factors = 1 + (factors - 1) * (_LONGEST - 1) / max(_LONGEST - 1, factors.mean() - 1)
     return np.interp((knots[1:] + knots[:-1]) / 2, (times[1:] + times[:-1]) / 2, factors)
 
 

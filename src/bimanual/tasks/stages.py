@@ -17,6 +17,7 @@ _EXACT = np.full(3, 1e-6)
 _STILL_SPEEDS, _STILL_OFFSETS = np.array([0.015, 0.08, 0.12]), np.array([0.01, 0.05, 0.1])
 """Of position, rotation and hinge. In a captured motion, less than this is noise."""
 _RATE_HZ, _BLUR_S = 30.0, 0.1
+_AJAR_RAD, _WIDE_RAD = 0.6, 1.5
 _IGNORED = np.array([0.4, 0.5, 0.4])
 """A captured twitch that stays within these fractions of the tolerances needs no grasp."""
 
@@ -55,7 +56,20 @@ def stages(task: Task, waits: bool = False) -> list[Stage]:
                 found[-1] = Stage(last.start, float(end), last.carries or carries, last.swings or swings)
                 continue
         found.append(Stage(float(start), float(end), carries, swings))
-    return found
+    return [part for stage in found for part in _cut_when_ajar(task, stage)] if waits else found
+
+
+def _cut_when_ajar(task: Task, stage: Stage) -> list[Stage]:
+    """A shut top offers a hand only its edge, and few such grasps last through a wide swing. So a top that stays
+    where it is left is first set ajar, and then taken anew."""
+    times = np.linspace(stage.start, stage.end, round((stage.end - stage.start) * _RATE_HZ) + 2)
+    states = task.goal_at(times)
+    opened = np.abs(states[:, 7] - task.item.rest[7])
+    ajar = int((opened > _AJAR_RAD).argmax())
+    is_free = states[ajar, 2] < _STILL_OFFSETS[0] and task.item.stays_open(states[ajar])
+    if opened.max() < _WIDE_RAD or opened[0] > _AJAR_RAD / 2 or not is_free:
+        return [stage]
+    return [replace(stage, end=float(times[ajar])), replace(stage, start=float(times[ajar]))]
 
 
 def hand_windows(task: Task, stage: Stage, side: int) -> list[tuple[float, float]]:

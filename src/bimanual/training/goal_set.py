@@ -32,9 +32,8 @@ class GoalSet:
         return GoalSet(category, courses, references, [each.plan for each in references])
 
     def for_worlds(self, count: int, rank: int = 0) -> Plans:
-        """Every second world follows a variant."""
-        worlds, variants = rank * count + np.arange(count), len(self.courses) - 1
-        return self.picked(worlds % 2 * (1 + worlds // 2 % variants) if variants else 0 * worlds)
+        """The worlds of all members of a team take the courses in turn."""
+        return self.picked((rank * count + np.arange(count)) % len(self.courses))
 
     def picked(self, which: np.ndarray) -> Plans:
         sizes = np.array([course.size for course in self.courses])[which]

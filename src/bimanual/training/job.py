@@ -77,7 +77,7 @@ class Job(Problem):
     def goes_on(self, state: dict[str, Any], total: int, enough: float = 1.0) -> bool:
         """Whether a stage with this checkpoint has more to do. It has not once it is good, or has ceased to gain."""
         settings, successes = self.settings, state["score"][0]
-        patience = 1 if successes >= settings.nearly_good else 2 if successes >= settings.solved else 3
+        patience = 2 if successes >= settings.solved else 3
         return state["done"] < total and successes < min(enough, settings.good_enough) and state["stalls"] < patience
 
     def checkpoint(self, name: str) -> Checkpoint:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bimanual.planning.roles import DISPLACED_M
 from bimanual.planning.synthesis import Proposal, Synthesiser
 from bimanual.policies.course import Course
 from bimanual.policies.grasps import Grasp, HandPaths
@@ -21,7 +22,9 @@ _PROVEN_WORLDS, _PROVEN_SUCCESS, _EASY_COST = 32, 0.965, 0.3
 """Refinement ends once a set has done so well in so many worlds, half of which are hard."""
 _DOUBT = 0.5
 """Added to a set's mean cost, over the root of the number of worlds that it has met, so that luck does not lead."""
-_RISK_COST = 3.0
+_RISK_COST, _TRAVEL_COST = 3.0, 0.04
+_PATIENCE = 10
+"""Refinement also ends when this many rounds have gained next to nothing."""
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Candidate:
 
     @property
     def cost(self) -> float:
-        return float(self.scores[0].mean() + _RISK_COST * self.risk)
+        return float(self.scores[0].mean() + _RISK_COST * self.risk + _TRAVEL_COST * self.proposal.travel_s)
 
     @property
     def completion(self) -> float:
@@ -85,7 +88,7 @@ class Refiner:
     def refine(self, has_time: Callable[[], bool], report: Callable[[int, Candidate], None]) -> Candidate | None:
         """The best set, or None if synthesis found none that the robots could take."""
         settings, team, elites, stalls = self._settings, self._problem.team, list[Candidate](), 0
-        count = team.share(settings.candidates)
+        count, costs = team.share(settings.candidates), []
         for done in range(settings.rounds):
             # New guesses come at first, and again whenever varying the elites has ceased to help.
             if guessing := not elites or (stalls >= 2 and elites[0].success < 0.7) or stalls >= 4:
@@ -107,7 +110,9 @@ class Refiner:
                 elites = self._ranked([*self._shared([best], _PROVEN_WORLDS - best.worlds), *elites[1:]])
             report(done, best := elites[0])
             proven = best.worlds >= _PROVEN_WORLDS and best.success >= _PROVEN_SUCCESS and best.risk < 0.02
-            if (proven and (best.cost < _EASY_COST or stalls >= 2)) or not has_time():
+            costs.append(best.cost)
+            stuck = len(costs) > _PATIENCE and best.cost > 0.93 * costs[-1 - _PATIENCE]
+            if (proven and (best.cost < _EASY_COST or stalls >= 2)) or stuck or not has_time():
                 break
         return elites[0] if elites else None
 
@@ -124,7 +129,8 @@ class Refiner:
             np.array([getattr(each, name)[frames.clip(0, len(times) - 1)] for each in paths])
             for name in ("wrists", "hands")
         )
-        candidates = list(map(Candidate, proposals, paths, self._screen.risks(wrists, hands)))
+        further = 0.0 if self._is_first else DISPLACED_M
+        candidates = list(map(Candidate, proposals, paths, self._screen.risks(wrists, hands, further)))
         self._synthesiser.rejected["blocked"] += 100 * sum(each.risk > 0.4 for each in candidates)
         candidates = [each for each in candidates if each.risk <= 0.4]
         if self._is_first:

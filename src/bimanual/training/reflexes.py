@@ -59,7 +59,8 @@ def with_reflexes(episodes: Episodes, cues: Cues) -> Array:
     wrists = geometry.turn(planned[..., 3:], physics.frames[:, :2, 3:7])
     held = (cues.closed * wrists).sum(1) / clip(cues.closed.sum(1), 1.0, 2.0)
     slip = (geometry.turn(expected[:, 3:7], physics.states[:, 3:7]) - held)[:, None] @ axes
-    righting = -_RIGHTING * clip(slip, -_MAX_SLIP_RAD, _MAX_SLIP_RAD) * airborne(expected)[:, None] * cues.closed
+    righting = -_RIGHTING * clip(slip, -_MAX_SLIP_RAD, _MAX_SLIP_RAD) * cues.closed
+    righting = righting * clip(airborne(expected)[:, None] + like([0, 0, 1], time), 0.0, 1.0)  # standing, it only yaws
     shifts = displaced[..., :3] + geometry.cross(displaced[..., 3:], levers)
     shifts = shifts + geometry.cross(righting, levers - like(pilot.item.bottom.centre, time))
     hands = pilot.planned_hands(time + control.lead_s + control.smoothing_s)

@@ -1,4 +1,4 @@
-"""Scores sets of grasps for one stage by trying each, under the reflexes, in the same few randomised worlds."""
+"""Scores sets of grasps by trying each, under the reflexes and action noise, in the same few worlds."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from bimanual.policies.grasps import REACH_S, RELEASE_S, Grasp, HandPaths, grasp
 from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
 from bimanual.policies.reference import expected_states
-from bimanual.sim_bridge.disturbances import reset_poses
+from bimanual.sim_bridge.disturbances import action_bias, action_noise, reset_poses
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.mujoco_backend import MujocoBackend
 from bimanual.sim_bridge.plans import Plans
@@ -26,7 +26,7 @@ from bimanual.tasks.stages import Stage
 from bimanual.training.problem import Problem
 from bimanual.training.reflexes import cue_table, read_cues, with_reflexes
 
-CAUSES = (*metric.ERRORS, "force")
+CAUSES = (*(f"object's {error}" for error in metric.ERRORS), "force on a wrist")
 _LIMITS = np.array([0.9, 0.95, 0.7])
 """The fractions of the tolerances at which a rollout fails."""
 _HARD_FROM = 6
@@ -91,9 +91,11 @@ class Rollouts:
         cues = np.stack([cue_table((self._stage,), self.times, each) for each in paths])
         limits = np.append(_LIMITS * episodes.tolerances, _SAFE_FORCE * problem.cell.safety.wrist_force_n)
         alive, causes = np.ones(len(which), dtype=bool), np.zeros(len(which), dtype=int)
+        bias = action_bias(episodes.draws, len(worlds))
         lasted, total, worst, strain = np.zeros((4, len(which)))
         for _ in range(steps):
-            errors = episodes.step(with_reflexes(episodes, read_cues(episodes, cues)), alive)
+            noise = np.tile(bias + action_noise(episodes.draws, len(worlds)), (len(plans), 1, 1))
+            errors = episodes.step(with_reflexes(episodes, read_cues(episodes, cues)) + noise, alive)
             shares = np.nan_to_num(np.column_stack([errors, norm(physics.hand_forces).max((1, 2))]) / limits, nan=9.0)
             causes, largest = np.where(alive, shares.argmax(1), causes), (shares * [1, 1, 1, 0.7]).max(1) ** 2
             alive &= shares.max(1) < 1

@@ -20,8 +20,8 @@ from bimanual.training.refinement import Candidate, Refiner
 _REMEDY = "Make the motion smaller, or set the object down between carrying and swinging."
 _MIN_COMPLETION = 0.3
 """Of a stage. Grasps that do less of it lose the object, and learning has nothing to mend."""
-_SHORTER = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1)
-"""The fractions of a stage for which grasps are looked for, until some are found."""
+_SHORTER = (0.7, 0.5, 0.35, 0.2, 0.1)
+"""The fractions of a stage for which grasps are looked for, if none do the whole of it."""
 
 
 class SearchError(FailureError):
@@ -75,22 +75,31 @@ def _solve(
     def second(fraction: float) -> str:
         return f"{course.task.original_time(stage.start + fraction * (stage.end - stage.start)):.1f} s"
 
-    reason = ""
-    for fraction in _SHORTER:
+    def refiner_for(fraction: float) -> Refiner:
         part = stage if fraction == 1 else replace(stage, end=stage.start + fraction * (stage.end - stage.start))
         shortened = course if fraction == 1 else replace(course, stages=(*course.stages[:index], part))
-        refiner = Refiner(problem, shortened, part, np.array(category.parked), before)
-        if reason and not problem.task.dense:
-            if problem.team.lead(refiner.is_possible):
-                raise SearchError(f"After about {second(fraction)} every grasp is {reason}. {_REMEDY}")
-        elif best := refiner.refine(has_time, report):
-            if best.completion < _MIN_COMPLETION and not problem.task.dense:
-                lost = f"At about {second(best.completion)} the object's {best.cause} leaves its limit"
-                raise SearchError(f"{lost} with every grasp tried. {_REMEDY}")
-            return best
-        else:
-            reason = problem.team.lead(lambda refiner=refiner: refiner.obstacle)  # type: ignore[misc]
-    raise SearchError(f"From {second(0)} on every grasp is {reason}. {_REMEDY}")
+        return Refiner(problem, shortened, part, np.array(category.parked), before)
+
+    whole, patient = refiner_for(1.0), problem.task.dense
+    best = whole.refine(has_time, report)
+    done = best.completion if best else 0.0
+    # Grasps that need not suit the whole stage may get further into it.
+    for fraction in _SHORTER if patient else ():
+        if best and (done > 0.8 * fraction or not has_time()):
+            break
+        if (found := refiner_for(fraction).refine(has_time, report)) and (
+            not best or found.completion * fraction > done
+        ):
+            best, done = found, found.completion * fraction
+    if best is None:
+        reason = problem.team.lead(lambda: whole.obstacle)
+        possible = problem.team.lead(lambda: next((each for each in _SHORTER if refiner_for(each).is_possible()), 0.0))
+        raise SearchError(f"After about {second(possible)} every grasp is {reason}. {_REMEDY}")
+    if done < _MIN_COMPLETION and not patient:
+        raise SearchError(
+            f"At about {second(done)} the {best.cause} leaves its limit with every grasp tried. {_REMEDY}"
+        )
+    return best
 
 
 def _key(problem: Problem, course: Course, index: int) -> str:

@@ -12,7 +12,7 @@ from bimanual.policies.action import Control
 class SearchSettings(Settings):
     retime: bool = True
     """Whether a motion is slowed where it is too quick for the robots, and waits for changes of grasp."""
-    guesses: int = Field(default=500, ge=8)
+    guesses: int = Field(default=400, ge=8)
     """For each hand and each part that it could take, whenever new grasps are synthesised."""
     candidates: int = Field(default=36, ge=4)
     """Sets of grasps that a round tries in physics."""
@@ -62,16 +62,16 @@ class StudentSettings(Settings):
 
 
 class TrainingSettings(Settings):
-    control: Control = Control(max_bend_rad=0.25)
+    control: Control = Control(max_turn_rad=0.15, max_bend_rad=0.25, smoothing_s=0.2)
     search: SearchSettings = SearchSettings()
     augmentation: AugmentationSettings = AugmentationSettings()
     teacher: TeacherSettings = TeacherSettings()
     student: StudentSettings = StudentSettings()
     validation_trials: int = Field(default=64, ge=2)
     good_enough: float = Field(default=0.98, gt=0)
-    """The validation success rate at which the teacher, and then the student, stops early."""
+    """The validation success rate at which the student stops early."""
     nearly_good: float = Field(default=0.95, gt=0)
-    """From here on, each stops at the first validation that is no gain. From `solved` on, at the second in a row."""
+    """The one at which the teacher does. Each also stops after three validations without gain, or two if `solved`."""
     solved: float = Field(default=0.7, ge=0, le=1)
     """Below this validation success rate of the student, `train` reports a task as not solved."""
 
@@ -80,7 +80,7 @@ PRESETS = {
     "default": TrainingSettings(),
     # Table 7, and the reward weights of the authors' code.
     "paper": TrainingSettings(
-        control=Control(max_bend_rad=None),
+        control=Control(max_turn_rad=0.2, max_bend_rad=None, smoothing_s=0.08),
         augmentation=AugmentationSettings(planner=True),
         teacher=TeacherSettings(
             worlds=256,

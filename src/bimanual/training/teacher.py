@@ -100,7 +100,7 @@ class Teacher:
         if state["best"] is None:
             job.report("teacher", 0, total * batch, self._validate())
         in_time = job.has_time(time_until)
-        while in_time and job.goes_on(state, int(until * total)):
+        while in_time and job.goes_on(state, int(until * total), job.settings.nearly_good):
             try:
                 figures = self.improve()
             except FailureError:  # the simulator's: the networks are still as the last update left them

@@ -4,7 +4,7 @@ A.2's start poses need nothing here. Every episode starts anywhere in the reset 
 """
 
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from bimanual.arrays import join
 from bimanual.policies.course import AIRBORNE_M, MORE_SWING, MORE_TURN_RAD, SIZE_SPREAD, Category, Course
 from bimanual.policies.reference import reference
 from bimanual.sim_bridge.screen import Screen
+from bimanual.sim_bridge.variation import Variation
 from bimanual.tasks.stages import Stage
 from bimanual.tasks.task import Task
 from bimanual.training.problem import Problem
 
-_STREAM, _TRIES, _SCREEN_HZ = 6, 3, 4.0
+_STREAM, _TRIES, _SCALES, _SCREEN_HZ = 6, 3, 7, 4.0
 _RATE_HZ, _WAYPOINT_S, _LAST_HOLD_S = 30, 1.2, 0.5
 _WAYPOINT_M = 0.02
 """A.2: how far each waypoint moves along each axis."""
@@ -29,12 +30,17 @@ _LOW_GAINS, _HIGH_GAINS = (0.5, 0.5, 0.5, 0.4), (1.2, 1.2, 1.6, 1 + MORE_SWING)
 
 
 def courses_near(problem: Problem, category: Category, number: int) -> list[Course]:
-    """The task's own course, then variants of it that the arms can follow with the category's grasps."""
+    """The task's own course first. Then, in turn, a variant that the arms can follow and the own one at another scale.
+
+    Each plan is made for the size of its object, as it is on a real cell, whose tracker needs the true shape.
+    """
     own, screen = Course.of(problem.task, category, number), Screen(problem.cell, problem.task.item)
     rng, count = np.random.default_rng([problem.seed, _STREAM, number]), problem.settings.augmentation.goals
     variants = (vary(own, rng, problem.simulator.stretches(problem.task.item)) for _ in range(_TRIES * count))
     possible = (course for course in variants if not screen.objection(reference(course, category, _SCREEN_HZ).plan))
-    return [own, *islice(possible, count)]
+    scales = Variation.draw(rng, max(count, _SCALES)).object_scale
+    scaled = [_resized(own, np.full(3, scale if problem.task.item.resizes else 1.0)) for scale in scales]
+    return [own, *filter(None, chain(*zip_longest(islice(possible, count), scaled)))]
 
 
 def vary(course: Course, rng: np.random.Generator, resizes: bool) -> Course:
@@ -58,11 +64,16 @@ def vary(course: Course, rng: np.random.Generator, resizes: bool) -> Course:
         states[-1][:, 7] = states[-1][:, 7].clip(*item.hinge_limits)
         stages.append(replace(stage, start=times[-1][0], end=times[-1][-1] + _LAST_HOLD_S * (index == last)))
     size = 1 + rng.uniform(-SIZE_SPREAD, SIZE_SPREAD, 3) * (resizes and rng.uniform() < 0.5)
-    sized = replace(item, hinge_pose=join(item.hinge_pose[:3] * size, item.hinge_pose[3:]))
     times, states = [*times, np.array([stages[-1].end])], [*states, states[-1][-1:]]
     hands = task.hands_at(np.concatenate([*sources, sources[-1][-1:]]))
-    varied = Task(task.name, sized, task.file, np.concatenate(times), np.concatenate(states), hands=hands)
-    return Course(varied, tuple(stages), course.category, first, size)
+    varied = Task(task.name, item, task.file, np.concatenate(times), np.concatenate(states), hands=hands)
+    return _resized(replace(course, task=varied, stages=tuple(stages), first=first), size)
+
+
+def _resized(course: Course, size: np.ndarray) -> Course:
+    item = course.task.item
+    sized = replace(item, hinge_pose=join(item.hinge_pose[:3] * size, item.hinge_pose[3:]))
+    return replace(course, task=replace(course.task, item=sized), size=size)
 
 
 def _moved(states: np.ndarray, start: np.ndarray, stage: Stage, span: float, rng: np.random.Generator) -> np.ndarray:

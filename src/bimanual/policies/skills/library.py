@@ -21,6 +21,8 @@ from bimanual.policies.skills.skill import Skill, plain
 
 SKILLS_VERSION = 1
 SHIPPED, SHIPPED_NAME = Path(__file__).with_name("base"), "base"
+EARLIER = SHIPPED.with_name("earlier_bases")
+"""Those of earlier releases, by their digests. A pack runs only on the base that it was taught on."""
 BASE, PACK, NETWORK, WEIGHTS, POLICY = "base.json", "pack.json", "network.onnx", "weights.npz", "policy"
 _MAX_BYTES = 2_000_000_000
 
@@ -120,7 +122,7 @@ def load_skills(name: str | Path = SHIPPED_NAME) -> Stored:
         raise InputError(f"'{name}' is both the shipped base and a folder here. Give ./{name} for the folder.")
     folder = base_folder = SHIPPED if name == SHIPPED_NAME else Path(name).resolve()
     if pack := read_json(folder / PACK, PackFile) if (folder / PACK).is_file() else None:
-        base_folder = SHIPPED if pack.base == SHIPPED_NAME else (folder / pack.base).resolve()
+        base_folder = _shipped(pack.base_digest) if pack.base == SHIPPED_NAME else (folder / pack.base).resolve()
     if not (base_folder / BASE).is_file():
         if pack:
             raise InputError(f"{folder / PACK}: base is '{pack.base}', which has no {BASE}. Say where it is now.")
@@ -137,9 +139,13 @@ def load_skills(name: str | Path = SHIPPED_NAME) -> Stored:
     if len(library.weights["texts"]) != count or pool.shape != (LAYERS, library.skills[-1].components, COMPONENT):
         raise InputError(f"{folder}: its list of skills does not match its weights. Restore the folder.")
     bundle = load_bundle(base_folder / POLICY if base.policy == POLICY else base.policy)
-    if bundle.control != base.control:
+    if (bundle.control.rate_hz, bundle.control.limits) != (base.control.rate_hz, base.control.limits):
         raise InputError(f"{base_folder} was made for another rate or other limits than {bundle.folder} has. Pretrain.")
     return Stored(folder, base_folder, base, pack, bundle, library)
+
+
+def _shipped(digest: str) -> Path:
+    return EARLIER / digest if digest in [folder.name for folder in EARLIER.iterdir()] else SHIPPED
 
 
 def _verified(expected: str, *paths: Path) -> bytes:
