@@ -18,6 +18,7 @@ from benchmarks.generality import trained
 from benchmarks.trials import scored
 from bimanual.cell.config import load_cell
 from bimanual.cell.kinematics import Arms
+from bimanual.policies.bundle import load_bundle
 from bimanual.policies.course import Category, Course
 from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
@@ -28,19 +29,17 @@ from bimanual.sim_bridge.simulator import MUJOCO, Simulator
 from bimanual.sim_bridge.worlds import TRAINING_HZ
 from bimanual.tasks import metric
 from bimanual.tasks.task import load_task
-from bimanual.training.assembly import Solution
-from bimanual.training.drills import Drills
-from bimanual.training.holds import PRESS
+from bimanual.training.goal_set import GoalSet
 from bimanual.training.job import Job
 from bimanual.training.problem import Problem
-from bimanual.training.search import Searcher, search
+from bimanual.training.search import search
 from bimanual.training.settings import PRESETS, SearchSettings, TrainingSettings
 from bimanual.training.teacher import Teacher
 from bimanual.training.team import Team, joined
 
 _CURVE_POINTS = 4
 _SAMPLES, _HORIZON, _KNOTS, _REPLAN_EVERY, _SPREAD = 16, 12, 3, 3, 0.25
-_BRIEF = SearchSettings(candidates=16, copies=2, proposal_rounds=1, rounds=1, attempts=1)
+_BRIEF = SearchSettings(rounds=2)
 
 
 def learning(folder: Path) -> Figures:
@@ -56,14 +55,14 @@ def learning(folder: Path) -> Figures:
 
 def our_curve(bundle: Path, began: float) -> Figures:
     events = EventAccumulator(str(bundle / "metrics")).Reload()
-    curves = {name: events.Scalars(f"{name}/validation") for name in ("teacher", "student")}
+    curves = {name: events.Scalars(f"{name}/completion") for name in ("teacher", "student")}
     return {name: {round(event.wall_time - began): event.value for event in curve} for name, curve in curves.items()}
 
 
 def brief(folder: Path) -> Figures:
     """What our method has early on: the plan of a very short search, replayed blind."""
     began, problem = time.monotonic(), Problem(load_cell(), load_task("box"), TrainingSettings(search=_BRIEF))
-    plan = _planned(problem, *search(problem, folder))[1]
+    plan = _goals(problem, search(problem, folder)).plans[0]
     return {round(time.monotonic() - began): _completions(_pilot(problem, plan), blind, 64).mean()}
 
 
@@ -76,21 +75,20 @@ def _paper(folder: Path, seconds: float, team: Team, simulator: Simulator) -> di
     """Its teacher, on true states. Validation is not counted against its time."""
     torch.set_num_threads(1)
     problem = Problem(load_cell(), load_task("box"), PRESETS["paper"])
-    course, plan = _unsearched(problem)
     shared = vars(replace(problem, team=team, simulator=simulator))
-    teacher = Teacher(Job(**shared, drills=Drills([course], [plan]), folder=folder))
-    curve = {0: teacher.job.validate(teacher)}
+    teacher = Teacher(Job(**shared, goals=_unsearched(problem), folder=folder))
+    curve = {0: teacher.job.validate(teacher).completion_rate}
     for point in range(1, _CURVE_POINTS + 1):
         until = time.monotonic() + seconds / _CURVE_POINTS
         while team.lead(lambda until=until: time.monotonic() < until):
             teacher.improve()
-        curve[round(point * seconds / _CURVE_POINTS)] = teacher.job.validate(teacher)
+        curve[round(point * seconds / _CURVE_POINTS)] = teacher.job.validate(teacher).completion_rate
     return curve
 
 
 def mpc(folder: Path, trials: int = 10) -> Figures:
     problem = Problem(load_cell(), load_task("box"), TrainingSettings())
-    pilot = _pilot(problem, _unsearched(problem)[1])
+    pilot = _pilot(problem, _unsearched(problem).plans[0])
     theirs, ours = (
         _completions(pilot, _PredictiveSampling(problem, pilot, trials), trials),
         scored("box", trials=trials),
@@ -137,16 +135,17 @@ class _PredictiveSampling:
         self._residuals = tried[np.arange(count), np.reshape(costs, (count, -1)).argmin(1)]
 
 
-def _unsearched(problem: Problem) -> tuple[Course, Plan]:
-    searcher = Searcher(problem)
-    holds = np.array([searcher.guess(slot) for slot in searcher.slots])
-    holds[..., PRESS] = holds[..., PRESS].clip(max=0.0)
-    return _planned(problem, *searcher.assemble(holds))
+def _unsearched(problem: Problem) -> GoalSet:
+    """Our grasps' wrist paths, with hands that stay open: what a planner gives a learner that has to find the grasp."""
+    category = load_bundle("box").manifest.categories[0]
+    for index, move in enumerate(category.moves):
+        idle = ({"touching": each.opened, "squeeze": (0.0,) * len(each.squeeze)} for each in move.grasps)
+        category = category.with_move(index, grasps=[each.model_copy(update=next(idle)) for each in move.grasps])
+    return _goals(problem, category)
 
 
-def _planned(problem: Problem, solution: Solution, category: Category) -> tuple[Course, Plan]:
-    course = Course.own(problem.task)
-    return course, solution.plan(course, category, problem.settings.control.rate_hz)
+def _goals(problem: Problem, category: Category) -> GoalSet:
+    return GoalSet.of(category, [Course.of(problem.task, category, 0)], problem.settings.control.rate_hz)
 
 
 def _pilot(problem: Problem, plan: Plan) -> Pilot:

@@ -46,7 +46,7 @@ def several_tasks(folder: Path) -> Figures:
 def unseen_goals(folder: Path) -> Figures:
     (folder / "off.yaml").write_text("augmentation: {goals: 0}\n")
     trained(folder / "off", "box", "--settings", folder / "off.yaml")
-    return {"shipped": on_unseen_goals("box"), "without the augmentation loop": on_unseen_goals(folder / "off")}
+    return {"shipped": on_unseen_goals("box"), "without variants": on_unseen_goals(folder / "off")}
 
 
 def on_unseen_goals(policy: Path | str) -> Figures:
@@ -77,14 +77,20 @@ def time_gaps(folder: Path) -> Figures:
 
 
 def arctic(folder: Path) -> Figures:
-    """The environment variable ARCTIC names your own download: the folder that holds raw_seqs and meta."""
+    """The environment variable ARCTIC names your own download: the folder that holds raw_seqs and meta.
+
+    SUBJECT picks another person than s01, and MINUTES limits the training of each clip.
+    """
     if not (root := os.environ.get("ARCTIC")):
         return {"not measured": "set ARCTIC to the folder of your own download"}
-    clips = {name: clip(Path(root), name, folder) for name in CLIPS}
-    return clips | {"mean": np.mean([figures["completion_rate"] for figures in clips.values()])}
+    subject = os.environ.get("SUBJECT", "s01")
+    clips = {name: clip(Path(root), f"{subject}/{name}_use_01", folder / name) for name in CLIPS}
+    means = {kind: np.mean([each[kind]["completion_rate"] for each in clips.values()]) for kind in ("strict", "loose")}
+    return clips | {"mean completion": means}
 
 
-def clip(root: Path, name: str, folder: Path) -> Figures:
-    task, out = folder / f"{name}.yaml", folder / name
-    bimanual_json("task", "import-arctic", root, f"s01/{name}_use_01", "--start", 30, "--end", 280, "--out", task)
-    return trained(out, task, "--settings", TASKS / "brief.yaml") | scored(out)
+def clip(root: Path, sequence: str, out: Path) -> Figures:
+    task = out.with_suffix(".yaml")
+    bimanual_json("task", "import-arctic", root, sequence, "--start", 30, "--end", 280, "--out", task)
+    minutes = ("--minutes", os.environ["MINUTES"]) if "MINUTES" in os.environ else ()
+    return trained(out, task, *minutes) | {kind: scored(out, "--tolerances", kind) for kind in ("strict", "loose")}

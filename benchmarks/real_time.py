@@ -79,7 +79,8 @@ def sixty_hertz(folder: Path) -> Figures:
     goal = shipped.task.goal(control.rate_hz)
     times = np.arange(len(goal)) * control.period
     plan = Plan(control.rate_hz, goal, shipped.plan.wrists_at(geometry.IDENTITY, times), shipped.plan.hands_at(times))
-    bundle.save_bundle(policy, shipped.manifest.model_copy(update={"control": control}), [shipped.task], plan, {})
+    models = {bundle.NETWORK: shipped.files[bundle.NETWORK]}
+    bundle.save_bundle(policy, shipped.manifest.model_copy(update={"control": control}), [shipped.task], plan, models)
     with deployed("--policy", policy):
         report = bimanual_json("evaluate", "--trials", 3, "--seed", SEED, "--out", folder / "run")
     return summary(report) | _timing(folder / "run", 3)

@@ -16,7 +16,8 @@ from bimanual.sim_bridge.score import run_trials, student
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.sim_bridge.simulator import MUJOCO, Simulator, choose
 from bimanual.sim_bridge.worlds import SCORING_HZ, TRAINING_HZ
-from bimanual.training.drills import Drills
+from bimanual.tasks.task import load_task
+from bimanual.training.goal_set import GoalSet
 from bimanual.training.job import Job
 from bimanual.training.settings import load_settings
 from bimanual.training.teacher import Teacher
@@ -53,8 +54,9 @@ def _rate(backend: Simulator, folder: Path) -> int:
 def _members_rate(folder: Path, team: Team, backend: Simulator) -> int:
     torch.set_num_threads(1)
     cell, bundle, settings = load_cell(), load_bundle("box"), load_settings("default", None, backend.on_gpu)
-    drills = Drills([Course.own(bundle.task)], [bundle.plan])
-    teacher = Teacher(Job(cell, bundle.task, settings, SEED, backend, team, drills=drills, folder=folder))
+    category = bundle.manifest.categories[0]
+    goals = GoalSet.of(category, [Course.of(load_task("box"), category, 0)], bundle.control.rate_hz)
+    teacher = Teacher(Job(cell, bundle.task, settings, SEED, backend, team, goals=goals, folder=folder))
     environment, step = teacher.environment, teacher.step
     view, device = teacher.view(environment.episodes), environment.device
     draws, shape = environment.episodes.draws, (environment.episodes.count, teacher.outputs)

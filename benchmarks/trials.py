@@ -20,7 +20,7 @@ def summary(report: Figures) -> Figures:
     failed = [trial for trial in report["trials"] if min(trial["completion"], trial["true_completion"]) < 1]
     gaps = [abs(trial["completion"] - trial["true_completion"]) for trial in failed]
     keys = "completion_rate", "completion_interval", "true_completion_rate", "idle_completion_rate", "successes"
-    return {key: report[key] for key in (*keys, "suspect_cameras")} | {
+    return {key: report[key] for key in (*keys, "time_scale", "suspect_cameras")} | {
         "trials": len(report["trials"]),
         "true_successes": sum(trial["true_completion"] == 1 for trial in report["trials"]),
         "measured_minus_true_on_failures": {"mean": np.mean(gaps), "worst": max(gaps)} if gaps else None,

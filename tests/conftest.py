@@ -7,7 +7,7 @@ import pytest
 from bimanual.cell.config import load_cell
 from bimanual.policies.bundle import load_bundle
 from bimanual.policies.course import Course
-from bimanual.training.drills import Drills
+from bimanual.training.goal_set import GoalSet
 from tests.rig import REFERENCE_DATA, leave_the_network
 
 ALONE = leave_the_network()
@@ -34,8 +34,9 @@ def pilot(bundle, cell):
 
 
 @pytest.fixture
-def drills(bundle):
-    return Drills([Course.own(bundle.task)], [bundle.plan])
+def goals(bundle):
+    category = bundle.manifest.categories[0]
+    return GoalSet.of(category, [Course.of(bundle.task.original, category, 0)], bundle.control.rate_hz)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from bimanual.files import InputError
 from bimanual.nodes import network
 from bimanual.policies.bundle import load_bundle
 from tests.conftest import ALONE
-from tests.rig import write_cell
+from tests.rig import reseal, write_cell
 from tests.rig.harness import Command, alive, bimanual_json, browse, wait_for
 
 SHORT = "--task", Path(__file__).with_name("lift.yaml")
@@ -112,6 +112,7 @@ def test_replay_with_another_policy_shows_other_targets(run, bundle, tmp_path):
     manifest = json.loads((other / "manifest.json").read_text())
     manifest["control"]["window_gap_s"] = 0.11
     (other / "manifest.json").write_text(json.dumps(manifest))
+    reseal(other)
     differences = replay(RunFolder(run[0]), load_bundle(other, SHORT[1]), lambda share: None).differences
     assert differences.action > 1e-3 and differences.fused_pose == differences.completion == 0
 

@@ -8,6 +8,7 @@ import pytest
 
 from bimanual.files import InputError
 from bimanual.policies.bundle import load_bundle
+from tests.rig import reseal
 
 
 @pytest.fixture
@@ -34,6 +35,7 @@ def swap_hands(values):
 def test_a_bad_manifest_names_the_field(folder, field, change, message):
     manifest = json.loads((folder / "manifest.json").read_text())
     (folder / "manifest.json").write_text(json.dumps(manifest | {field: change(manifest[field])}))
+    reseal(folder)
     with pytest.raises(InputError, match=message):
         load_bundle(folder).network()
 
@@ -48,8 +50,22 @@ def test_a_cut_or_missing_file_is_named(folder, name):
         load_bundle(folder).network()
 
 
+@pytest.mark.parametrize("name", ["manifest.json", "student.onnx", "plan.npz", "object.urdf", "task.yaml"])
+def test_a_flipped_bit_is_refused(folder, name):
+    content = bytearray((folder / name).read_bytes())
+    content[content.rindex(b"2")] ^= 1
+    (folder / name).write_bytes(content)
+    with pytest.raises(InputError, match=rf"{name} is not as it was saved"):
+        load_bundle(folder)
+
+
+def test_sha256sum_reads_the_checksums(folder):
+    subprocess.run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=folder, check=True)
+
+
 def test_a_pickle_is_never_loaded(folder, bundle):
     np.savez(folder / "plan.npz", goal=np.array([{}]), wrists=bundle.plan.wrists, hands=bundle.plan.hands)
+    reseal(folder)
     with pytest.raises(InputError, match="not a plan"):
         load_bundle(folder)
 
@@ -60,4 +76,4 @@ def test_running_a_policy_never_imports_torch():
 
 
 def test_the_network_holds_no_path_of_the_machine_that_trained_it(bundle):
-    assert b".py" not in bundle.files["student.onnx"] + bundle.files["planner.onnx"]
+    assert b".py" not in bundle.files["student.onnx"]

@@ -1,4 +1,4 @@
-"""The shipped planner of `box`, on goals that it was not trained on."""
+"""The shipped `box` on goals that it was not trained on, and a bundle of version 1, whose planner is a Transformer."""
 
 import shutil
 
@@ -12,6 +12,7 @@ from bimanual.files import InputError
 from bimanual.policies.action import GRIP_POINT
 from bimanual.policies.bundle import SHIPPED, load_bundle
 from bimanual.tasks.task import builtin_tasks
+from tests.rig import VERSION_1
 from tests.rig.harness import bimanual_json
 
 LIFT = "[{t: 1.3}, {t: 3, position: [0.02, -0.03, 0.08], rpy_deg: [0, 0, -12]}]"
@@ -43,8 +44,8 @@ def test_the_hands_keep_their_hold_along_an_unseen_goal(tmp_path, bundle):
 
 
 def test_a_goal_that_only_opens_starts_at_the_hold_for_opening(tmp_path, bundle):
-    other = bundle.following(goal_file(tmp_path, "[{t: 1}, {t: 2.5, hinge_deg: 60}]"))
-    assert_allclose(grips(other.plan, -1), grips(bundle.plan, 9 * 30), atol=0.01)
+    other = bundle.following(goal_file(tmp_path, "[{t: 1}, {t: 2.5, hinge_deg: 60}, {t: 3}]"))
+    assert_allclose(grips(other.plan, -1), grips(bundle.plan, bundle.plan.steps - 52), atol=0.01)
 
 
 def test_score_follows_another_goal(tmp_path):
@@ -75,8 +76,18 @@ def test_a_goal_that_the_policy_has_no_hold_for_is_refused(tmp_path, item, keypo
         loaded(None, "box", goal_file(tmp_path, keyposes, item))
 
 
-def test_another_bundles_planner_is_noticed(tmp_path, bundle):
-    folder = shutil.copytree(bundle.folder, tmp_path / "copy")
-    shutil.copy(SHIPPED / "ketchup/planner.onnx", folder)
+def test_a_bundle_of_version_1_runs_and_plans_as_it_did(tmp_path):
+    stored = load_bundle(VERSION_1 / "ketchup")
+    stored.network()
+    other = stored.following(goal_file(tmp_path, LIFT, "ketchup"))
+    assert stored.manifest.version == 1 and stored.control.max_bend_rad is None and other.task.time_scale == 1
+    assert_allclose(grips(other.plan, -1), grips(stored.plan, 60), atol=0.01)
+    assert bimanual_json("score", stored.folder, "--trials", 4)["completion_rate"] > 0.1
+
+
+def test_a_plan_that_is_not_the_planners_is_noticed(tmp_path):
+    folder = shutil.copytree(VERSION_1 / "ketchup", tmp_path / "copy")
+    plan = load_bundle(folder).plan
+    np.savez(folder / "plan.npz", goal=plan.goal, wrists=plan.wrists + np.eye(7)[2] * 0.01, hands=plan.hands)
     with pytest.raises(InputError, match=r"planner\.onnx.*do not belong together"):
-        load_bundle(folder, goal_file(tmp_path, LIFT))
+        load_bundle(folder, goal_file(tmp_path, LIFT, "ketchup"))

@@ -13,6 +13,7 @@ from bimanual.sim_bridge.score import blind
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.tasks import metric
 from bimanual.training import privileged
+from bimanual.training.reflexes import Cues
 
 
 @pytest.fixture(scope="module")
@@ -24,15 +25,16 @@ def episodes(cell, pilot, task):
     return episodes
 
 
-def test_numpy_and_torch_agree(episodes, pilot, task, drills):
-    seen = privileged.look(episodes, drills)
+def test_numpy_and_torch_agree(episodes, pilot, task, goals):
+    seen = privileged.look(episodes, goals)
     outputs = np.random.default_rng(0).normal(0, 0.3, (3, privileged.SYNERGY_ACTIONS))
 
     def whole_path(convert):
         start, time, joints, state = map(
             convert, (episodes.start, episodes.time, episodes.physics.joints, episodes.physics.states)
         )
-        view, motion = privileged.Privileged(*map(convert, seen)), Motion(*map(convert, episodes.worlds.motion))
+        fields = (Cues(*map(convert, each)) if isinstance(each, Cues) else convert(each) for each in seen)
+        view, motion = privileged.Privileged(*fields), Motion(*map(convert, episodes.worlds.motion))
         table = pilot.observe(start, time, joints, state, time - 0.1)
         chosen = action.smooth(
             pilot.control, view.smoothed, privileged.from_synergies(pilot.control, view, convert(outputs))
@@ -67,8 +69,8 @@ def test_table_6_has_its_blocks_in_order(episodes, pilot):
     assert_allclose(table[147:161], pilot.planned(start, np.array(time)).ravel())
 
 
-def test_table_5_has_527_values(episodes, drills):
-    table = privileged.look(episodes, drills).table
+def test_table_5_has_527_values(episodes, goals):
+    table = privileged.look(episodes, goals).table
     assert table.shape == (3, privileged.SIZE)
     assert_allclose(table[:, 60:90], episodes.physics.joints[:, 1])
     assert_allclose(table[:, 185], episodes.physics.states[:, 7])

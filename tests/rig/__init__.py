@@ -9,6 +9,7 @@ import fcntl
 import os
 import socket
 import struct
+import subprocess
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -17,6 +18,8 @@ from bimanual.cell.config import SIMULATED_CELL
 
 ROOT = Path(__file__).parents[2]
 REFERENCE_DATA = ROOT.parent / "shared" / "data"
+VERSION_1 = ROOT / "tests" / "stored"
+"""Files as the first release stored them."""
 PATIENT = {
     "stale_joints_s": 0.5,
     "stale_policy_s": 0.5,
@@ -51,3 +54,9 @@ def write_cell(path, **changes):
         }
     yaml.dump(content, path)
     return path
+
+
+def reseal(bundle: Path) -> None:
+    """Renews the checksums of a bundle that a test has changed on purpose."""
+    names = sorted(path.name for path in bundle.iterdir() if path.is_file() and path.name != "SHA256SUMS")
+    (bundle / "SHA256SUMS").write_bytes(subprocess.check_output(["sha256sum", *names], cwd=bundle))

@@ -13,9 +13,7 @@ from bimanual.sim_bridge import conformance, simulator
 from bimanual.sim_bridge.simulator import MUJOCO, Simulator, choose
 from bimanual.sim_bridge.variation import Variation
 from bimanual.sim_bridge.worlds import Worlds
-from bimanual.training.drills import Drills
 from bimanual.training.job import Job
-from bimanual.training.rollouts import Rollouts
 from bimanual.training.settings import TrainingSettings, load_settings
 from bimanual.training.student import distil
 from bimanual.training.teacher import Teacher
@@ -23,7 +21,6 @@ from tests.sim_bridge import fake_cuda
 
 WARP = Simulator("warp")
 TINY = TrainingSettings(
-    search={"candidates": 4, "copies": 1},
     teacher={"worlds": 4, "horizon": 4, "steps": 32, "validations": 1},
     student={"rounds": 2, "steps_per_round": 12, "updates_per_round": 2},
     validation_trials=2,
@@ -66,22 +63,27 @@ def test_an_overflow_that_more_contacts_cannot_mend_does_not_end_training(cell, 
     assert not physics.diverged.any()
 
 
-def test_recorded_steps_learn_exactly_what_plain_ones_do(cell, task, pilot, drills, tmp_path, monkeypatch):
+def test_recorded_steps_learn_exactly_what_plain_ones_do(cell, task, pilot, goals, tmp_path, monkeypatch):
     """The plan is so short that worlds finish and restart inside the recordings."""
     monkeypatch.setattr("bimanual.training.environment._RESTART_EVERY", 2)
     plan = pilot.plan
     short = [replace(plan, goal=plan.goal[:end], wrists=plan.wrists[:end], hands=plan.hands[:end]) for end in (6, 4)]
-    courses = [drills.courses[0], replace(drills.courses[0], size=np.array([0.9, 1.0, 1.1]))]
+    courses = [goals.courses[0], replace(goals.courses[0], size=np.array([0.9, 1.0, 1.1]))]
 
     def learn(folder):
         folder.mkdir()
-        job = Job(cell, task, TINY, simulator=WARP, drills=Drills(courses, short), folder=folder)
-        paths = (np.stack([frames[:5]] * 4) for frames in (plan.wrists, plan.hands))
-        costs = Rollouts(job).score(np.arange(5) / 30, 0.0, *paths, np.zeros((4, 2), int), np.arange(4))
+        job = Job(
+            cell,
+            task,
+            TINY,
+            simulator=WARP,
+            goals=replace(goals, courses=courses, references=goals.references * 2, plans=short),
+            folder=folder,
+        )
         teacher = Teacher(job)
         teacher.train()
         weights = [*teacher.actor.parameters(), *distil([teacher])[0].parameters()]
-        return np.concatenate([costs.ravel(), torch.nn.utils.parameters_to_vector(weights).detach()])
+        return torch.nn.utils.parameters_to_vector(weights).detach().numpy()
 
     plain = learn(tmp_path / "plain")
     fake_cuda.install(monkeypatch)

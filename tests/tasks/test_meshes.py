@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bimanual import geometry
 from bimanual.files import InputError
-from bimanual.policies.bundle import NETWORK, PLANNER, load_bundle, save_bundle
+from bimanual.policies.bundle import NETWORK, load_bundle, save_bundle
 from bimanual.policies.plan import Plan
 from bimanual.sim_bridge.isaac_scene import write_scene
 from bimanual.sim_bridge.mujoco_backend import MujocoBackend
@@ -186,7 +186,9 @@ def test_a_bundle_holds_its_meshes_and_its_trajectory_and_loads_without_mesh_too
     task = load_task(source / "up.yaml")
     folder.mkdir()
     plan = Plan(30.0, task.goal(30), bundle.plan.wrists[:61], bundle.plan.hands[:61])
-    save_bundle(folder, bundle.manifest, [task], plan, {name: bundle.files[name] for name in (NETWORK, PLANNER)})
+    save_bundle(
+        folder, bundle.manifest.model_copy(update={"timing": ()}), [task], plan, {NETWORK: bundle.files[NETWORK]}
+    )
     source.rename(tmp_path / "elsewhere")
     saved = load_bundle(folder)
     assert sorted(saved.files) == sorted(path.name for path in folder.iterdir())
@@ -196,8 +198,9 @@ def test_a_bundle_holds_its_meshes_and_its_trajectory_and_loads_without_mesh_too
     subprocess.run([sys.executable, "-c", code + "; assert not {'trimesh', 'coacd'} & set(sys.modules)"], check=True)
     other = load_object(written(tmp_path, trimesh.creation.box([0.2, 0.1, 0.05])))
     (folder / "bottom.npz").write_bytes(other.files["bottom.npz"])
-    assert load_bundle(folder).digest != saved.digest
-    assert load_bundle(folder).task.digest != saved.task.digest
+    with pytest.raises(InputError, match=r"bottom\.npz is not as it was saved"):
+        load_bundle(folder)
+    assert load_task(folder / "task.yaml").digest != saved.task.digest
     (folder / "bottom.npz").write_bytes(other.files["bottom.npz"][:300])
     with pytest.raises(InputError, match=r"bottom\.npz"):
         load_bundle(folder)

@@ -6,22 +6,23 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bimanual import geometry
+from bimanual.policies.bundle import load_bundle
 from bimanual.policies.course import Course, Move
 from bimanual.policies.observation import EVEN
 from bimanual.sim_bridge.episodes import Episodes
+from bimanual.sim_bridge.plans import Plans
 from bimanual.sim_bridge.scene import build_scene
 from bimanual.sim_bridge.score import blind, run_trials
 from bimanual.sim_bridge.setups import trial_setup
 from bimanual.sim_bridge.variation import Variation, VariedModel
 from bimanual.tasks.task import builtin_tasks, load_task
-from bimanual.training.drills import Drills
 from bimanual.training.environment import time_gaps
 from bimanual.training.variants import vary
 
 
 @pytest.mark.parametrize("name", builtin_tasks())
 def test_variants_start_at_rest_stay_above_the_support_and_are_set_down_flat(name):
-    own, rng = Course.own(load_task(name)), np.random.default_rng(0)
+    own, rng = Course.of(load_task(name), load_bundle(name).manifest.categories[0], 0), np.random.default_rng(0)
     variants = [vary(own, rng, resizes=True) for _ in range(30)]
     for course in variants:
         task, low, high = course.task, *own.task.item.hinge_limits
@@ -30,11 +31,12 @@ def test_variants_start_at_rest_stay_above_the_support_and_are_set_down_flat(nam
         assert low <= task.states[:, 7].min() and task.states[:, 7].max() <= high
         for stage in course.stages[:-1]:
             assert_allclose(task.goal_at(np.array(stage.end))[[2, 4, 5]], 0, atol=1e-9)
-        for hold, stage in zip(course.holds, course.stages, strict=True):
-            assert not Move.of(task, stage).beyond(Move.of(own.task, own.stages[hold]))
+        for hold, stage in enumerate(course.stages, course.first):
+            ours, trained = Move.of(task, stage), Move.of(own.task, own.stages[hold])
+            assert ours.kind == trained.kind and not ours.beyond(trained)
     sizes = np.array([course.size for course in variants])
     assert 0.9 <= sizes.min() < 0.93 and 1.07 < sizes.max() <= 1.1
-    assert {course.first for course in variants} == {0, 1}
+    assert {course.first for course in variants} == set(range(len(own.stages)))
 
 
 def test_a_stretched_world_has_the_stretched_object(cell, task):
@@ -49,14 +51,13 @@ def test_a_stretched_world_has_the_stretched_object(cell, task):
 
 
 def test_each_world_follows_its_own_plan_to_its_own_end(cell, bundle, pilot):
-    own = Course.own(bundle.task)
     frames = [np.minimum(np.arange(count), 0) for count in (5, 9)]
     plans = [
         replace(pilot.plan, **{name: getattr(pilot.plan, name)[held] for name in ("goal", "wrists", "hands")})
         for held in frames
     ]
     plans[1].goal[4:, 2] = 1.0
-    picked, setups = Drills([own, own], plans).picked(np.array([1, 0])), [trial_setup(bundle.task, 0, 0, None)] * 2
+    picked, setups = Plans.stack(plans, np.array([1, 0])), [trial_setup(bundle.task, 0, 0, None)] * 2
     assert [trial.completion for trial in run_trials(cell, pilot, blind, setups, 0, plans=picked)] == [3 / 8, 1]
 
 

@@ -54,7 +54,7 @@ def test_table_8_reaches_the_worker(isaac_python, cell, pilot, task):
     assert_allclose(theirs.grip_forces[::2].sum(2), ours.grip_forces[::2].sum(2), rtol=0.3, atol=1.5)
 
 
-def test_a_dead_worker_is_named_and_leaves_a_checkpoint(isaac_python, cell, task, drills, tmp_path):
+def test_a_dead_worker_is_named_and_leaves_a_checkpoint(isaac_python, cell, task, goals, tmp_path):
     gc.collect()
     assert not workers()
 
@@ -62,9 +62,11 @@ def test_a_dead_worker_is_named_and_leaves_a_checkpoint(isaac_python, cell, task
         if done == 3 * 8:
             workers()[0].kill()
 
-    settings = TrainingSettings(teacher={"worlds": 4, "horizon": 2, "steps": 8000})
+    settings = TrainingSettings(
+        teacher={"worlds": 4, "horizon": 2, "steps": 8000}, validation_trials=2, nearly_good=2, good_enough=2
+    )
     backend = choose("isaacgym", isaac_python)
-    job = Job(cell, task, settings, simulator=backend, report=kill_after_three, drills=drills, folder=tmp_path)
+    job = Job(cell, task, settings, simulator=backend, report=kill_after_three, goals=goals, folder=tmp_path)
     with pytest.raises(FailureError, match="Isaac Gym worker was killed by signal 9"):
         Teacher(job).train()
     assert torch.load(tmp_path / "teacher_1.pt")["done"] == 3

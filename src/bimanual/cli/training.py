@@ -89,9 +89,7 @@ def train(
         }
         print(jsonlib.dumps({"bundle": str(out), "backend": simulator.name} | figures))
     else:
-        print(
-            f"Trained in {simulator.name}. Successes in {chosen.validation_trials} validation trials, half of them nudged:"
-        )
+        print(f"Trained in {simulator.name}. Successes in {chosen.validation_trials} validation trials, half nudged:")
         for name, scores in outcome.scores.items():
             each = (f"{actor} {success:.0%} (completion {done:.1%})" for actor, (success, done) in scores.items())
             print(f"  {name}: {', '.join(each)}; time scale {outcome.time_scales[name]:.2f}")

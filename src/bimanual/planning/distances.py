@@ -60,7 +60,8 @@ def _nearest(
         for shape in range(len(bounds)):
             outside = 0.0
             for axis in range(3):
-                outside += max(bounds[shape, 0, axis] - point[axis], point[axis] - bounds[shape, 1, axis], 0.0) ** 2
+                beyond: float = max(bounds[shape, 0, axis] - point[axis], point[axis] - bounds[shape, 1, axis], 0.0)
+                outside += beyond * beyond
             if outside > max(distances[row, index], 0.0) ** 2:
                 continue
             distance, normal = _to_shape(

@@ -23,10 +23,9 @@ _NEAR_M, _LINK_CLEARANCE_M, _IDLE_TIP_CLEARANCE_M, _OPEN_CLEARANCE_M = 0.11, 0.0
 _MAX_DRAG_M, _SEAM_M, _HOOK_DOUBT_M = 0.01, 0.0004, 0.0018
 _SPARE_M = 0.006
 """Kept from the furniture beyond the collision guard's clearance, for the squeeze and for feedback."""
-_RANGE = MOTOR_LIMITS[:, 6:] + [[0.04], [-0.1]] * np.ones(MOTORS) + [[1], [0]] * posture(WRJ1=0.06, WRJ2=0.06)
+_RANGE = MOTOR_LIMITS[:, 6:] + np.array([0.04 + posture(WRJ1=0.06, WRJ2=0.06), np.full(MOTORS, -0.1)])
 _POSTURE_WEIGHTS = 1 / (0.4 - posture(FJ4=0.27, LFJ5=0.25, WRJ1=0.15, WRJ2=0.2, FJ0=0.15))
 _DAMPING = np.concatenate([np.full(3, 50.0), np.full(3, 4.0), np.full(MOTORS, 3.0)]) ** 2
-_TIP_PAIRS = np.triu_indices(FINGERS, 1)
 
 
 class Contacts(NamedTuple):
@@ -204,7 +203,7 @@ class Fitter:
     def _room(
         self, hand: PosedHand, placements: _Placements, clearances: np.ndarray | float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """How much more room than it needs each sphere has, to the object and to the furniture, and in which direction."""
+        """How much more room than it needs each sphere has to the object and the furniture, and which way."""
         model, around = self._model, self._around
         obstacles = [(self._to_object(hand.centres, placements), clearances)]
         obstacles += [(self._distances(around.furniture, hand.centres, placements.world), self._guarded)]
@@ -214,11 +213,11 @@ class Fitter:
         return _least([(distances - model.radii - needed, normals) for (distances, normals), needed in obstacles])
 
     def _keeping_clear(self, hand: PosedHand, room: np.ndarray, outward: np.ndarray, weight: float) -> list["_Term"]:
-        """Of the obstacles, and the fingertips of each other."""
+        """Of the obstacles, and the fingers of each other."""
         model = self._model
-        first, second = (model.tips[pair] for pair in _TIP_PAIRS)
+        first, second = model.neighbours
         between = hand.centres[:, first] - hand.centres[:, second]
-        apart = norm(between)[..., 0] - model.radii[first] - model.radii[second] - 0.005
+        apart = norm(between)[..., 0] - model.radii[first] - model.radii[second] - 0.003
         between = between / norm(between)
         return [
             (model.jacobian(hand, self._spheres, outward), room, weight * (room < 0) * _forgiving(room / 0.006)),
@@ -264,7 +263,7 @@ def _stepped(
     step = -np.linalg.solve(normal, jacobian.swapaxes(1, 2) @ (weights * residuals)[..., None])[..., 0]
     step *= length / (np.abs(step[:, 3:]).max(1, keepdims=True) / 0.5).clip(1.0)
     turned = geometry.multiply(geometry.from_rotvec(step[:, 3:6]), wrists[:, 3:])
-    return join(wrists[:, :3] + step[:, :3], turned), (motors + step[:, 6:]).clip(*(_RANGE + [[-0.02], [0.02]]))
+    return join(wrists[:, :3] + step[:, :3], turned), (motors + step[:, 6:]).clip(_RANGE[0] - 0.02, _RANGE[1] + 0.02)
 
 
 def _least(found: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

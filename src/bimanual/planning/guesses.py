@@ -102,7 +102,7 @@ def from_a_person(
     touches = gaps < (_TOUCHING_M if task.fingertips is not None else 3 * _TOUCHING_M)
     wrists[:, :3] += (tips - own).mean(1)
     guesses = Guesses(wrists, motors, tips, touches, np.ones(count), np.ones(count), *np.zeros((2, count, 3)))
-    return varied(guesses.only(touches[:, :2].any(1)), 2.0, rng)
+    return varied(guesses.only(touches[:, 0] | touches[:, 1]), 2.0, rng)
 
 
 def varied(grasps: Guesses, spread: float, rng: np.random.Generator) -> Guesses:
@@ -161,7 +161,7 @@ def _surface(role: Role, around: Surroundings, points: np.ndarray) -> tuple[np.n
 
 
 def _spots(role: Role, around: Surroundings, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Places for the middle of a fingertip, with their normals. Edges and thin faces are drawn as often as wide ones."""
+    """Places for the middle of a fingertip, with their normals. Thin faces are drawn as often as wide ones."""
     item, poses = role.item, role.item.part_poses(role.states[0])
     parts = [role.part] if role.swings else [0, 1]
     corners = np.concatenate([geometry.transform(poses[part], item.parts[part].corners) for part in parts])

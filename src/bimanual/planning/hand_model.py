@@ -1,5 +1,6 @@
 """A kinematic model of one hand, as spheres, for many poses at once."""
 
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,9 @@ class HandModel:
         self._tip_links = [names.index(tip) for tip in robots.FINGERTIPS]
         self.tips = np.array([np.flatnonzero(self._links == link)[-1] for link in self._tip_links])
         """The sphere at the end of each finger."""
+        knuckles = [np.flatnonzero(self._links == link - 1)[-1] for link in self._tip_links[:THUMB]]
+        self.neighbours = np.array([*combinations(self.tips, 2), *pairwise(knuckles)]).T
+        """Pairs of spheres that could run into each other: any two tips, and the last joints of adjacent fingers."""
         self.on_last_link = np.isin(self._links, self._tip_links)
         self.on_forearm = self._links == 0
         carried = np.zeros((len(names), 6 + len(links)))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bimanual import geometry
 from bimanual.cell.config import Cell
 from bimanual.planning.distances import ConvexUnion
 from bimanual.policies.grasps import REACH_S, carriers, phase_span

@@ -18,6 +18,7 @@ from bimanual.planning.forces import CASES, EDGES, Loads
 from bimanual.planning.guesses import Guesses
 from bimanual.planning.hand_model import HandModel
 from bimanual.planning.roles import Role, Surroundings, roles_in
+from bimanual.planning.self_contact import SelfContact
 from bimanual.policies.action import Control
 from bimanual.policies.grasps import Grasp
 from bimanual.tasks import metric
@@ -30,6 +31,7 @@ _SETS_SCORED, _FIRMNESS, _IMPROVING = 5000, (0.5, 2.2), (2.0, 1.4, 2.0, 1.4, 1.0
 _EASY_EFFORT, _MAX_EFFORT, _HOPELESS_EFFORT = 1.0, 12.0, 120.0
 _FIRM_N = (12.0, 5.0, 2.0)
 """The least squeezes that are asked of a grasp, in turn, whenever the one before has not led to success."""
+_JAM_M = 0.0015
 _OVERDRAWN, _SAME_FIT = 3, 0.35
 _APART_M = np.array([0.035, 0.07, 0.075, 0.075])
 _ALONG_THE_HAND = np.array([[0.0, -0.02, 0.11], [0.0, 0.0, -0.08], [0.0, 0.0, -0.18], [0.0, 0.0, -0.33]])
@@ -96,7 +98,7 @@ class Synthesiser:
             (HandModel(0), HandModel(1)),
         )
         self._slots, self._clearance = roles_in(task, stage, expected, control.rate_hz), cell.safety.clearance_m
-        self._guard = CollisionModel(cell)
+        self._guard, self._contact = CollisionModel(cell), SelfContact(cell)
         times = task.frame_times(control.rate_hz)
         during = (times >= stage.start) & (times <= stage.end)
         loads = [Loads(cell, task.item, times[during], expected[during], firm, rng) for firm in _FIRM_N]
@@ -134,7 +136,7 @@ class Synthesiser:
         if not (best := able):
             self.rejected["unable to apply the forces that it needs"] += 100 * len(options)
         # Only physics can tell how firm a set should be.
-        firmness = np.exp(self._rng.uniform(*np.log(_FIRMNESS), (len(best), 1)))
+        firmness = np.exp(self._rng.uniform(*np.log(_FIRMNESS), size=(len(best), 1)))
         return self._proposals(
             [
                 (tuple(each and each._replace(fitted=each.fitted._replace(firmness=firm)) for each in choice), loads)
@@ -190,9 +192,17 @@ class Synthesiser:
         ends = role.keyframes[:2]
         wrists = geometry.compose(role.carriers(ends, fitted.follow, fitted.pivots), fitted.wrists[:, None])
         balls = geometry.transform(geometry.compose(geometry.invert(ends), wrists)[:, :, None], _ALONG_THE_HAND)
-        usable = np.flatnonzero(clear & followed)
+        usable = np.flatnonzero(clear & followed).tolist()
         options = [
-            Option(slot, number, fitted.only([row]), _row(contacts, row), _row(approach, row), travel[row], balls[row])
+            Option(
+                slot,
+                number,
+                fitted.only(np.array([row])),
+                _row(contacts, row),
+                _row(approach, row),
+                travel[row],
+                balls[row],
+            )
             for row in usable
         ]
         return rows[usable].tolist(), options
@@ -219,7 +229,7 @@ class Synthesiser:
         return taken & (np.abs(own[0, :, 0] - arms.home[side]) < _MAX_ROLL_RAD).all(1), solved
 
     def _follow(self, role: Role, grasps: Guesses, approach: Approach) -> tuple[np.ndarray, np.ndarray]:
-        """Whether the arm can follow each grasp from the ends of the reset region, and how long it takes to get there."""
+        """Whether the robot can take each grasp and follow it from every start, and how long it needs to get there."""
         side, speeds = role.side, _SPEED_FRACTION * self._limits.speed[:6]
         frames = role.carriers(role.states[[0, *range(len(role.states))]], grasps.follow, grasps.pivots)
         local = grasps.wrists[:, None].repeat(frames.shape[1], 1)
@@ -231,7 +241,8 @@ class Synthesiser:
         )
         for row in np.flatnonzero(followed):
             motors = join(solved[:, row, [0, 1, solved.shape[2] // 2, -1]], np.tile(approach.opened[row], (3, 4, 2, 1)))
-            followed[row] = not any(self._guard.nearest(each)[1] for each in motors.reshape(-1, 2, 26))
+            jams = max(self._contact.depth(grasps.motors[row], 1.0), self._contact.depth(approach.opened[row])) > _JAM_M
+            followed[row] = not jams and not any(self._guard.nearest(each)[1] for each in motors.reshape(-1, 2, 26))
         if self._before is None:
             return followed, np.zeros(len(followed))
         return followed, self._limits.smooth_step_s(np.abs(own[0, :, 0] - self._before[side])).max(1)

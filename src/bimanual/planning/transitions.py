@@ -5,9 +5,13 @@ from itertools import product
 import numpy as np
 
 from bimanual.arrays import join, norm
+from bimanual.cell.config import Cell
+from bimanual.cell.robots import MOTOR_LIMITS
+from bimanual.planning.hand_model import posture
+from bimanual.planning.self_contact import SelfContact
 from bimanual.policies.action import Control
 from bimanual.policies.course import Category, Course
-from bimanual.policies.grasps import REGRASP_S, TRANSIT_MARGINS_S, GraspPhase, hand_paths
+from bimanual.policies.grasps import REGRASP_S, RELAXED, TRANSIT_MARGINS_S, GraspPhase, hand_paths
 from bimanual.policies.plan import Plan
 from bimanual.policies.reference import expected_states, phases_along, reference
 from bimanual.sim_bridge.screen import Screen
@@ -16,12 +20,18 @@ from bimanual.tasks.task import Task
 _WAYS = np.array([way for way in product((-1.0, 0.0, 1.0), repeat=3) if any(way) and way[2] >= 0])
 _DETOURS = np.concatenate([np.zeros((1, 3)), *(size * _WAYS / norm(_WAYS) for size in (0.04, 0.09, 0.16))])
 _LOOKS, _DETOUR_COST = 12, 0.25
+_FINGER_DETOURS = [
+    size * posture(FJ3=-fingers, FJ0=-fingers, THJ5=-thumb, THJ2=-thumb / 2, THJ1=-thumb / 2, THJ4=lift)
+    for size in (0.0, 0.3, 0.6)
+    for fingers, thumb, lift in product((0, 1), (0, 1), (0, 1, -1))
+]
 _SLOWER = (1.0, 1.2, 1.45, 1.75, 2.1)
 """Factors on the time of a way, which are tried until the arms can follow it."""
 
 
-def joined_up(task: Task, category: Category, screen: Screen, control: Control) -> Category:
+def joined_up(cell: Cell, task: Task, category: Category, control: Control) -> Category:
     """With a detour to each grasp that keeps clear of all, and pauses that are long enough for the robots."""
+    screen, category = Screen(cell, task.item), _uncrossed(category, SelfContact(cell))
     for index, move in [*enumerate(category.moves)] * 2:  # twice, since each hand must avoid the other's last way
         for place in range(len(move.grasps)):
             category = _with_detour(task, category, index, place, screen, control.rate_hz)
@@ -31,6 +41,22 @@ def joined_up(task: Task, category: Category, screen: Screen, control: Control) 
             category = category.with_move(index, pause_s=round(sum(TRANSIT_MARGINS_S) + factor * transit, 1))
             if screen.can_follow(*_way(task, category, index, control.rate_hz), control):
                 break
+    return category
+
+
+def _uncrossed(category: Category, contact: SelfContact) -> Category:
+    """With a way for each hand's fingers from one grasp to the next on which they do not pass through each other."""
+    shares, last = np.linspace(0, 1, _LOOKS)[:, None], [RELAXED, RELAXED]
+    for index, move in enumerate(category.moves):
+        grasps = []
+        for grasp in move.grasps:
+            straight = last[grasp.side] + (grasp.opened - last[grasp.side]) * shares
+            ways = ((straight + np.sin(np.pi * shares) * each).clip(*MOTOR_LIMITS[:, 6:]) for each in _FINGER_DETOURS)
+            depths = [max(0.001, *map(contact.depth, way)) for way in ways]
+            detour = _FINGER_DETOURS[np.argmin(depths)]
+            grasps.append(grasp.model_copy(update={"finger_detour": tuple(detour.round(4).tolist())}))
+            last[grasp.side] = np.array(grasp.opened)
+        category = category.with_move(index, grasps=tuple(grasps))
     return category
 
 

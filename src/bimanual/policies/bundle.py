@@ -1,4 +1,4 @@
-"""A policy bundle: a folder with the student, its tasks, a plan, a manifest and their checksums. It holds no pickles."""
+"""A policy bundle: a folder with the student, its tasks, a plan, a manifest and checksums. It holds no pickles."""
 
 import hashlib
 import io

@@ -1,6 +1,7 @@
 """What a policy has learnt of each task, and how another goal is laid along that."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -120,7 +121,7 @@ class Category(Settings):
             retimes=retimes,
         )
 
-    def with_move(self, index: int, **changes: object) -> "Category":
+    def with_move(self, index: int, **changes: Any) -> "Category":
         moves = *self.moves[:index], self.moves[index].model_copy(update=changes), *self.moves[index + 1 :]
         return self.model_copy(update={"moves": moves})
 

@@ -27,12 +27,14 @@ REGRASP_S = 2.0
 """The usual pause between two stages."""
 _CLOSING, _APPROACHING = (0.15, 0.6), (0.5, REACH_S)
 """Seconds before a grasp phase."""
+_NEARER, _SETTING_OUT = 0.55, (0.45, 0.88)
+"""A hand that waits at its grasp from the start sets out later and from nearer, since the plan is read ahead."""
 _OPENING, _RETREATING = (0.05, 0.4), (0.3, RELEASE_S)
 """Seconds after one."""
 TRANSIT_MARGINS_S = 0.5, 0.75
 """A hand is on its way between two grasps from this long after the one until this long before the other."""
 _PARKING_S, _AJAR_RAD = 2.0, (0.02, 0.25)
-_RELAXED = np.full(len(HAND_MOTORS), 0.1) * [not motor.endswith("FJ4") for motor in HAND_MOTORS]
+RELAXED = np.full(len(HAND_MOTORS), 0.1) * [not motor.endswith("FJ4") for motor in HAND_MOTORS]
 
 
 class Grasp(Settings):
@@ -63,6 +65,8 @@ class Grasp(Settings):
     """Its shift as the top comes ajar, by which a fingertip that had only the edge gets underneath."""
     detour: Vector = (0.0, 0.0, 0.0)
     """How far the way to this grasp bows out, in the bottom part's axes."""
+    finger_detour: HandAngles = (0.0,) * len(HAND_MOTORS)
+    """How far the fingers' way to it does, so that they do not cross."""
 
 
 class GraspPhase(NamedTuple):
@@ -136,19 +140,21 @@ def _one_hand(
     item: HingedObject, phases: list[GraspPhase], parked: np.ndarray, times: np.ndarray, states: np.ndarray
 ) -> HandPaths:
     still = np.zeros((len(times), 1))
-    path = waiting = HandPaths(parked + still, _RELAXED + still, 0 * _RELAXED + still, still)
+    path = waiting = HandPaths(parked + still, RELAXED + still, 0 * RELAXED + still, still)
     gaps = np.diff([0.0, *(time for phase in phases for time in phase[1:])])[::2]
     # In a pause that is shorter than usual, all is done more quickly.
     paces = [*(gaps / [REACH_S, *[REGRASP_S] * (len(gaps) - 1)]).clip(1e-3, 1.0), 1.0] if phases else []
     for index, phase in enumerate(phases):
-        own = _around(item, phase, paces[index], paces[index + 1], times, states)
         arrives = phase.start - TRANSIT_MARGINS_S[1] * paces[index]
+        waits_there = not index and arrives <= _PARKING_S
+        own = _around(item, phase, paces[index : index + 2], waits_there, times, states)
         leaves = phases[index - 1].end + TRANSIT_MARGINS_S[0] * paces[index] if index else 0.0
         if index and arrives - leaves > 2 * _PARKING_S:
             path, leaves = _blend(path, waiting, times, leaves, leaves + _PARKING_S), arrives - _PARKING_S
-        if index or arrives > _PARKING_S:
+        if not waits_there:
             detour = geometry.rotate(states[:, 3:7], np.array(phase.grasp.detour))
-            own = _blend(path, own, times, leaves if index else arrives - _PARKING_S, arrives, detour)
+            leaves = leaves if index else arrives - _PARKING_S
+            own = _blend(path, own, times, leaves, arrives, detour, np.array(phase.grasp.finger_detour))
         path = own
     if phases and np.isfinite(leaves := phases[-1].end + TRANSIT_MARGINS_S[0]):
         path = _blend(path, waiting, times, leaves, leaves + _PARKING_S)
@@ -156,12 +162,13 @@ def _one_hand(
 
 
 def _around(
-    item: HingedObject, phase: GraspPhase, pace_in: float, pace_out: float, times: np.ndarray, states: np.ndarray
+    item: HingedObject, phase: GraspPhase, paces: list[float], waits_there: bool, times: np.ndarray, states: np.ndarray
 ) -> HandPaths:
     """A hand that stands off, reaches in, closes, opens and stands off again."""
-    grasp, until, since = phase.grasp, (phase.start - times) / pace_in, (times - phase.end) / pace_out
+    grasp, until, since = phase.grasp, (phase.start - times) / paces[0], (times - phase.end) / paces[1]
     closed = 1 - np.maximum(_ramp(until, *_CLOSING), _ramp(since, *_OPENING))
-    off = np.maximum(_ramp(until, *_APPROACHING), _ramp(since, *_RETREATING))
+    approaching = _NEARER * _ramp(until, *_SETTING_OUT) if waits_there else _ramp(until, *_APPROACHING)
+    off = np.maximum(approaching, _ramp(since, *_RETREATING))
     wrist, squeezes = np.array(grasp.wrist), closed * grasp.squeeze
     ajar = _ramp(np.abs(states[:, 7] - grasp.hinge), *_AJAR_RAD)
     local = join(wrist[:3] + ajar * grasp.deepen + (1 - closed) * grasp.ease + off * grasp.away, wrist[3:] + 0 * off)
@@ -171,14 +178,21 @@ def _around(
 
 
 def _blend(
-    before: HandPaths, after: HandPaths, times: np.ndarray, start: float, end: float, detour: np.ndarray | float = 0.0
+    before: HandPaths,
+    after: HandPaths,
+    times: np.ndarray,
+    start: float,
+    end: float,
+    detour: np.ndarray | float = 0.0,
+    finger_detour: np.ndarray | float = 0.0,
 ) -> HandPaths:
     """The fingertips take the straight way, plus the detour, and the wrist swings round them."""
     share = _ramp(times, start, end)
     grips = [join(geometry.transform(path.wrists, GRIP_POINT), path.wrists[:, 3:]) for path in (before, after)]
     grip = geometry.interpolate(grips[0], grips[1], share)
     wrists = join(geometry.transform(grip, -GRIP_POINT) + np.sin(np.pi * share) * detour, grip[:, 3:])
-    return HandPaths(wrists, *(old + (new - old) * share for old, new in zip(before[1:], after[1:], strict=True)))
+    hands, *others = (old + (new - old) * share for old, new in zip(before[1:], after[1:], strict=True))
+    return HandPaths(wrists, hands + np.sin(np.pi * share) * finger_detour, *others)
 
 
 def _ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:

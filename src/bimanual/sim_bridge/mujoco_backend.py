@@ -80,5 +80,5 @@ class MujocoBackend(Backend):
 
     @property
     def hand_forces(self) -> np.ndarray:
-        """The net force of each hand on all that it touches, (worlds, 2, 3)."""
-        return self._sensors[:, FRAME_VALUES + 12 :].reshape(self.count, 2, 3)
+        """The net force of each hand on the object, the furniture and the other robot, (worlds, 2, 3)."""
+        return self._sensors[:, FRAME_VALUES:].reshape(self.count, 2, 2, 2, 3).sum((1, 3))

@@ -150,7 +150,8 @@ def _add_sensors(spec: mujoco.MjSpec) -> None:
             sensor = spec.add_sensor(type=_SENSOR.mjSENS_CONTACT, intprm=net_force)
             sensor.objtype, sensor.objname = _OBJ.mjOBJ_XBODY, f"{side}_arm_wrist_3"
             sensor.reftype, sensor.refname = _OBJ.mjOBJ_BODY, part
-    for side in robots.SIDES:
-        spec.add_sensor(
-            type=_SENSOR.mjSENS_CONTACT, intprm=net_force, objtype=_OBJ.mjOBJ_XBODY, objname=f"{side}_arm_wrist_3"
-        )
+    # A hand's touches of itself do not load its wrist.
+    for side, other in zip(robots.SIDES, robots.SIDES[::-1], strict=True):
+        for kind, name in ((_OBJ.mjOBJ_BODY, "world"), (_OBJ.mjOBJ_XBODY, f"{other}_arm_shoulder")):
+            sensor = spec.add_sensor(type=_SENSOR.mjSENS_CONTACT, intprm=net_force, reftype=kind, refname=name)
+            sensor.objtype, sensor.objname = _OBJ.mjOBJ_XBODY, f"{side}_arm_wrist_3"

@@ -34,7 +34,7 @@ def retime(task: Task, stages: Sequence[Stage], pauses_s: Sequence[float]) -> tu
     for first, last in _handovers(task, knots, stages):
         durations[first:last] *= max(1.0, HANDOVER_S / durations[first:last].sum())
     for stage, before, pause in zip(stages, [0.0, *(stage.end for stage in stages)], pauses_s, strict=False):
-        first, last = np.searchsorted(knots, before), np.searchsorted(knots, stage.start, "right") - 1
+        first, last = int(np.searchsorted(knots, before)), int(np.searchsorted(knots, stage.start, "right")) - 1
         if first == last:
             knots, durations = np.insert(knots, first, before), np.insert(durations, first, pause)
         else:
@@ -78,6 +78,6 @@ def _sizes(rates: np.ndarray) -> np.ndarray:
 
 def _handovers(task: Task, knots: np.ndarray, stages: Sequence[Stage]) -> list[tuple[int, int]]:
     """The runs of intervals, inside a stage, in which both hands may touch between two in which only one may."""
-    both = task.hands_at((knots[1:] + knots[:-1]) / 2).all(1)
-    runs = np.flatnonzero(np.diff([False, *both, False])).reshape(-1, 2).tolist()
+    both = np.all(task.hands_at((knots[1:] + knots[:-1]) / 2), axis=1)
+    runs = np.flatnonzero(np.diff(np.pad(both, 1))).reshape(-1, 2).tolist()
     return [(a, b) for a, b in runs if any(stage.start < knots[a] and knots[b] < stage.end for stage in stages)]

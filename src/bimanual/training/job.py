@@ -74,11 +74,11 @@ class Job(Problem):
         completions = np.array([trial.completion for trial in self.trials(actor)])
         return Score(float((completions == 1).mean()), float(completions.mean()))
 
-    def goes_on(self, state: dict[str, Any], total: int, enough: float = 1.0) -> bool:
+    def goes_on(self, state: dict[str, Any], total: int, enough: float | None = None) -> bool:
         """Whether a stage with this checkpoint has more to do. It has not once it is good, or has ceased to gain."""
         settings, successes = self.settings, state["score"][0]
         patience = 2 if successes >= settings.solved else 3
-        return state["done"] < total and successes < min(enough, settings.good_enough) and state["stalls"] < patience
+        return state["done"] < total and successes < (enough or settings.good_enough) and state["stalls"] < patience
 
     def checkpoint(self, name: str) -> Checkpoint:
         return Checkpoint(self.folder / f"{name}.pt", self.team)

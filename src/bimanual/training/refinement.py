@@ -12,13 +12,12 @@ from bimanual.policies.grasps import Grasp, HandPaths
 from bimanual.policies.plan import Plan
 from bimanual.policies.reference import expected_states
 from bimanual.sim_bridge.screen import Screen
-from bimanual.sim_bridge.worlds import SCORING_HZ, TRAINING_HZ
 from bimanual.tasks.stages import Stage
 from bimanual.training.problem import Problem
 from bimanual.training.rollouts import CAUSES, Rollouts, Scores, hard_worlds
 
 _ELITES, _SCREENED_FRAMES = 5, 6
-_PROVEN_WORLDS, _PROVEN_SUCCESS, _EASY_COST = 32, 0.965, 0.3
+_PROVEN_WORLDS, _PROVEN_SUCCESS, _EASY_COST = 48, 0.975, 0.3
 """Refinement ends once a set has done so well in so many worlds, half of which are hard."""
 _DOUBT = 0.5
 """Added to a set's mean cost, over the root of the number of worlds that it has met, so that luck does not lead."""
@@ -32,7 +31,7 @@ class Candidate:
     proposal: Proposal
     paths: HandPaths
     risk: float
-    """The fraction of starts from which the collision guard would stop it. Rollouts run without the guard."""
+    """The fraction of starts from which the collision guard would stop it. Few rollouts start from the worst."""
     scores: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))
     """The rows of `Scores`, with a column for each world that it has met."""
 
@@ -98,7 +97,7 @@ class Refiner:
                 proposals = self._synthesiser.vary([each.proposal for each in elites], spread, count * 2 // 3)
             newcomers = self._screened(proposals)
             for worlds, kept in ((1 if guessing else 2, max(2, count // 4)), (3, max(1, team.share(3)))):
-                newcomers = self._tried(newcomers, worlds, TRAINING_HZ)[:kept]
+                newcomers = self._tried(newcomers, worlds)[:kept]
             before = elites[0].cost if elites else np.inf
             elites = self._shared(elites + [each for share in team.gather(newcomers) for each in share])
             if not elites:
@@ -138,21 +137,21 @@ class Refiner:
             candidates = [each for each in candidates if not self._screen.shut_out(Plan(rate, goal, *each.paths[:2]))]
         return candidates
 
-    def _tried(self, candidates: list[Candidate], worlds: int, physics_hz: float) -> list[Candidate]:
+    def _tried(self, candidates: list[Candidate], worlds: int) -> list[Candidate]:
         """In order of merit, after this many more worlds."""
         if candidates:
             scores = self._rollouts.score(
-                [each.paths for each in candidates], hard_worlds(self._rng, worlds), physics_hz
+                [each.paths for each in candidates], hard_worlds(self._rng, worlds), as_trials=False
             )
             self._add(candidates, scores)
         return self._ranked(candidates)
 
     def _shared(self, candidates: list[Candidate], worlds: int | None = None) -> list[Candidate]:
-        """The best of those that all members have, after more worlds at the trials' own physics step."""
+        """The best of those that all members have, after more worlds that are run as trials are."""
         team, candidates = self._problem.team, self._ranked(candidates, doubt=0.0)[: _ELITES + 1]
         if candidates:
             own = hard_worlds(self._rng, team.share(worlds or self._settings.copies))
-            for scores in team.gather(self._rollouts.score([each.paths for each in candidates], own, SCORING_HZ)):
+            for scores in team.gather(self._rollouts.score([each.paths for each in candidates], own, as_trials=True)):
                 self._add(candidates, scores)
         return self._ranked(candidates)[:_ELITES]
 

@@ -9,10 +9,11 @@ from bimanual.arrays import norm
 from bimanual.cell.kinematics import Arms
 from bimanual.planning.hand_model import FINGER_MOTORS
 from bimanual.policies.course import Course
-from bimanual.policies.grasps import REACH_S, RELEASE_S, Grasp, HandPaths, grasp_phases, hand_paths
+from bimanual.policies.grasps import REACH_S, RELEASE_S, Grasp, GraspPhase, HandPaths, grasp_phases, hand_paths
 from bimanual.policies.pilot import Pilot
 from bimanual.policies.plan import Plan
 from bimanual.policies.reference import expected_states
+from bimanual.sim_bridge.batch_stops import BatchStops
 from bimanual.sim_bridge.disturbances import action_bias, action_noise, reset_poses
 from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.mujoco_backend import MujocoBackend
@@ -20,13 +21,13 @@ from bimanual.sim_bridge.plans import Plans
 from bimanual.sim_bridge.setups import Setup
 from bimanual.sim_bridge.simulator import Simulator
 from bimanual.sim_bridge.variation import Variation
-from bimanual.sim_bridge.worlds import TRAINING_HZ
+from bimanual.sim_bridge.worlds import SCORING_HZ, TRAINING_HZ
 from bimanual.tasks import metric
 from bimanual.tasks.stages import Stage
 from bimanual.training.problem import Problem
 from bimanual.training.reflexes import cue_table, read_cues, with_reflexes
 
-CAUSES = (*(f"object's {error}" for error in metric.ERRORS), "force on a wrist")
+CAUSES = (*(f"object's {error}" for error in metric.ERRORS), "force on a wrist", "margin to a safety stop")
 _LIMITS = np.array([0.9, 0.95, 0.7])
 """The fractions of the tolerances at which a rollout fails."""
 _HARD_FROM = 6
@@ -68,11 +69,14 @@ class Rollouts:
         self._arms = Arms(problem.cell)
 
     def paths(self, grasps: Sequence[Grasp]) -> HandPaths:
+        """As if this stage were the first."""
         task = self._course.task
-        phases = grasp_phases(task, self._stage, grasps, self._is_last)
-        return hand_paths(task.item, phases, self._parked, self.times, self.expected)
+        phases, early = grasp_phases(task, self._stage, grasps, self._is_last), max(0.0, self._stage.start - REACH_S)
+        phases = [GraspPhase(grasp, start - early, end - early) for grasp, start, end in phases]
+        return hand_paths(task.item, phases, self._parked, self.times - early, self.expected)
 
-    def score(self, paths: Sequence[HandPaths], worlds: list[Setup], physics_hz: float = TRAINING_HZ) -> Scores:
+    def score(self, paths: Sequence[HandPaths], worlds: list[Setup], as_trials: bool) -> Scores:
+        """`as_trials` takes the physics step of trials and the command node's stops, at twice the cost."""
         problem, control, item = self._problem, self._problem.settings.control, self._course.task.item
         plans = [Plan(control.rate_hz, self._goal, each.wrists, each.hands) for each in paths]
         which, steps = np.arange(len(plans)).repeat(len(worlds)), plans[0].steps
@@ -81,7 +85,7 @@ class Rollouts:
             Pilot(item, plans[0], control, self._arms),
             len(which),
             np.random.default_rng(int(abs(worlds[0].start[2]) * 1e9)),
-            physics_hz,
+            SCORING_HZ if as_trials else TRAINING_HZ,
             Simulator(sharers=problem.simulator.sharers),
             Plans.stack(plans, which, expected=[self.expected] * len(plans)),
         )
@@ -91,6 +95,7 @@ class Rollouts:
         cues = np.stack([cue_table((self._stage,), self.times, each) for each in paths])
         limits = np.append(_LIMITS * episodes.tolerances, _SAFE_FORCE * problem.cell.safety.wrist_force_n)
         alive, causes = np.ones(len(which), dtype=bool), np.zeros(len(which), dtype=int)
+        stops = BatchStops(problem.cell, episodes.worlds) if as_trials else None
         bias = action_bias(episodes.draws, len(worlds))
         lasted, total, worst, strain = np.zeros((4, len(which)))
         for _ in range(steps):
@@ -99,6 +104,8 @@ class Rollouts:
             shares = np.nan_to_num(np.column_stack([errors, norm(physics.hand_forces).max((1, 2))]) / limits, nan=9.0)
             causes, largest = np.where(alive, shares.argmax(1), causes), (shares * [1, 1, 1, 0.7]).max(1) ** 2
             alive &= shares.max(1) < 1
+            stopped = list(stops.after_step(alive)) if stops and alive.any() else []
+            alive[stopped], causes[stopped] = False, len(CAUSES) - 1
             lasted += alive
             total, worst = total + alive * largest, np.maximum(worst, alive * largest)
             strain += alive * _strain(np.abs(physics.drives[..., 6:]))

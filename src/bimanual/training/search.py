@@ -55,7 +55,7 @@ def search(problem: Problem, folder: Path, until: float = 1.0) -> Category:
             problem.team.lead(partial(write_text, path, move.model_dump_json()))
         category = category.with_move(index, grasps=move.grasps)
     screen = Screen(problem.cell, task.item)
-    category = joined_up(task, category, screen, settings.control)
+    category = joined_up(problem.cell, task, category, settings.control)
     why = screen.objection(reference(Course.of(task, category, 0), category, rate).plan, starts=None)
     if why and not task.dense:
         raise SearchError(f"With the grasps that were found, {why}.")

@@ -26,7 +26,7 @@ class AugmentationSettings(Settings):
     goals: int = Field(default=32, ge=0)
     """Variants of each task. With none, the teacher and the student see only the task's own goal."""
     planner: bool = False
-    """Whether a Transformer imitates the wrist paths that the grasps give, and plans in their place, as in the paper."""
+    """Whether a Transformer imitates the grasps' wrist paths and plans in their place, as in the paper."""
     loops: int = Field(default=1, ge=0)
     """How often the teacher's successes go back to the planner."""
     planner_updates: int = Field(default=2000, ge=4)

@@ -1,20 +1,20 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
+
 from bimanual.cell.config import Box
 from bimanual.policies.action import Control
-from bimanual.tasks.stages import stages
-from bimanual.training.holds import slots_around
 from bimanual.training.problem import Problem
 from bimanual.training.search import _key
 from bimanual.training.settings import TrainingSettings
 
 
-def test_a_kept_hold_is_used_again_only_if_nothing_that_it_depends_on_has_changed(cell, task):
-    problem, slots = Problem(cell, task, TrainingSettings()), slots_around(stages(task))
+def test_a_kept_grasp_is_used_again_only_if_nothing_that_it_depends_on_has_changed(cell, task, goals):
+    problem, course = Problem(cell, task, TrainingSettings()), goals.courses[0]
 
-    def key(slot=slots[0], **changes):
-        return _key(replace(problem, **changes), slot)
+    def key(stage=0, course=course, **changes):
+        return _key(replace(problem, **changes), course, stage)
 
     def with_mesh(content):
         item = SimpleNamespace(files=task.item.files | {"lid.stl": content})
@@ -23,7 +23,8 @@ def test_a_kept_hold_is_used_again_only_if_nothing_that_it_depends_on_has_change
     assert key() == key(cell=cell.model_copy(update={"speed": 0.5}))
     keys = [
         key(),
-        key(slots[1]),
+        key(1),
+        key(course=replace(course, task=replace(task, hands=np.tile([True, False], (len(task.times), 1))))),
         key(seed=1),
         key(task=with_mesh(b"one")),
         key(task=with_mesh(b"another")),
