@@ -11,7 +11,7 @@ from bimanual.planning.hand_model import posture
 from bimanual.planning.self_contact import SelfContact
 from bimanual.policies.action import Control
 from bimanual.policies.course import Category, Course
-from bimanual.policies.grasps import REGRASP_S, RELAXED, TRANSIT_MARGINS_S, GraspPhase, hand_paths
+from bimanual.policies.grasps import RELAXED, ROOMY_PAUSE_S, TRANSIT_MARGINS_S, GraspPhase, hand_paths
 from bimanual.policies.plan import Plan
 from bimanual.policies.reference import expected_states, phases_along, reference
 from bimanual.sim_bridge.screen import Screen
@@ -36,7 +36,7 @@ def joined_up(cell: Cell, task: Task, category: Category, control: Control) -> C
         for place in range(len(move.grasps)):
             category = _with_detour(task, category, index, place, screen, control.rate_hz)
     for index in range(1, len(category.moves)) if category.retimes else ():
-        transit = max(_transit_s(task, category, index, screen, control), REGRASP_S - sum(TRANSIT_MARGINS_S))
+        transit = max(_transit_s(task, category, index, screen, control), ROOMY_PAUSE_S - sum(TRANSIT_MARGINS_S))
         for factor in _SLOWER:
             category = category.with_move(index, pause_s=round(sum(TRANSIT_MARGINS_S) + factor * transit, 1))
             if screen.can_follow(*_way(task, category, index, control.rate_hz), control):

@@ -31,8 +31,10 @@ _NEARER, _SETTING_OUT = 0.55, (0.45, 0.88)
 """A hand that waits at its grasp from the start sets out later and from nearer, since the plan is read ahead."""
 _OPENING, _RETREATING = (0.05, 0.4), (0.3, RELEASE_S)
 """Seconds after one."""
-TRANSIT_MARGINS_S = 0.5, 0.75
+TRANSIT_MARGINS_S = 0.75, REACH_S
 """A hand is on its way between two grasps from this long after the one until this long before the other."""
+ROOMY_PAUSE_S, _OVERLAP = 2.6, 0.7
+"""In a shorter pause that way overlaps with the retreat and the approach, down to this fraction of its margins."""
 _PARKING_S, _AJAR_RAD = 2.0, (0.02, 0.25)
 RELAXED = np.full(len(HAND_MOTORS), 0.1) * [not motor.endswith("FJ4") for motor in HAND_MOTORS]
 
@@ -145,10 +147,13 @@ def _one_hand(
     # In a pause that is shorter than usual, all is done more quickly.
     paces = [*(gaps / [REACH_S, *[REGRASP_S] * (len(gaps) - 1)]).clip(1e-3, 1.0), 1.0] if phases else []
     for index, phase in enumerate(phases):
-        arrives = phase.start - TRANSIT_MARGINS_S[1] * paces[index]
+        margins = np.multiply(
+            TRANSIT_MARGINS_S, paces[index] * np.interp(gaps[index], [REGRASP_S, ROOMY_PAUSE_S], [_OVERLAP, 1])
+        )
+        arrives = phase.start - margins[1]
         waits_there = not index and arrives <= _PARKING_S
         own = _around(item, phase, paces[index : index + 2], waits_there, times, states)
-        leaves = phases[index - 1].end + TRANSIT_MARGINS_S[0] * paces[index] if index else 0.0
+        leaves = phases[index - 1].end + margins[0] if index else 0.0
         if index and arrives - leaves > 2 * _PARKING_S:
             path, leaves = _blend(path, waiting, times, leaves, leaves + _PARKING_S), arrives - _PARKING_S
         if not waits_there:

@@ -10,7 +10,7 @@ from bimanual.cell.kinematics import Arms
 from bimanual.files import FailureError, InputError, read_json, write_text
 from bimanual.planning.transitions import joined_up
 from bimanual.policies.course import Category, Course, Move
-from bimanual.policies.grasps import REGRASP_S
+from bimanual.policies.grasps import ROOMY_PAUSE_S
 from bimanual.policies.reference import reference
 from bimanual.sim_bridge.screen import Screen
 from bimanual.tasks.stages import lacks_a_start, stages
@@ -43,7 +43,7 @@ def search(problem: Problem, folder: Path, until: float = 1.0) -> Category:
     found, rate = stages(task, settings.search.retime), settings.control.rate_hz
     if fault := lacks_a_start(found, settings.search.retime):
         raise SearchError(fault)
-    moves = [Move.of(task, stage).model_copy(update={"pause_s": REGRASP_S}) for stage in found]
+    moves = [Move.of(task, stage).model_copy(update={"pause_s": ROOMY_PAUSE_S}) for stage in found]
     category = Category.of(task, moves, arms.wrists(arms.home), settings.search.retime)
     course = Course.of(task, category, 0)
     for index in range(len(moves)):
