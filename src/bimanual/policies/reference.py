@@ -9,11 +9,14 @@ from bimanual.arrays import join
 from bimanual.policies.course import AIRBORNE_M, Category, Course
 from bimanual.policies.grasps import Grasp, GraspPhase, HandPaths, grasp_phases, hand_paths
 from bimanual.policies.plan import Plan
+from bimanual.tasks.objects import HingedObject
 from bimanual.tasks.retiming import smoothed
 from bimanual.tasks.stages import swing_within
 
 _ROUNDING_S = 0.1
 """The width of the filter that rounds the goal's corners, which no arm could follow."""
+_CARRYING_CLEARANCE_M = 0.022
+"""A carried object sinks in its grasp by a centimetre or so, and would then strike the support."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,25 @@ def expected_states(course: Course, rate_hz: float) -> np.ndarray:
         for span, values in spans:
             states[times >= span.start, values] = goal[times >= span.start, values]
             states[times > span.end, values] = _set_down(task.goal_at(np.array(span.end)), task.item.rest)[values]
+        if stage.carries:
+            during = (times >= stage.start) & (times <= stage.end)
+            states[during, 2] += _raise_over_support(task.item, states[during])
     return smoothed(states, _ROUNDING_S * rate_hz)
 
 
 def airborne(states: np.ndarray) -> np.ndarray:
     """From 0 for an object that stands on its support to 1 for one that is clear of it."""
     return geometry.smoothstep((states[..., 2:3] - 0.002) / 0.015)
+
+
+def _raise_over_support(item: HingedObject, states: np.ndarray) -> np.ndarray:
+    """How much higher to carry an object whose goal dips towards the support between being lifted and set down."""
+    poses = item.part_poses(states)
+    corners = [np.concatenate([shape.mesh().vertices for shape in part.shapes]) for part in item.parts]
+    upward = geometry.to_matrix(poses[..., 3:])[..., 2, :]
+    lowest = np.min([poses[:, part, 2] + (upward[:, part] @ corners[part].T).min(1) for part in (0, 1)], axis=0)
+    cleared = np.minimum(np.maximum.accumulate(lowest), np.maximum.accumulate(lowest[::-1])[::-1])
+    return (cleared.clip(max=_CARRYING_CLEARANCE_M) - lowest).clip(0.0, _CARRYING_CLEARANCE_M)
 
 
 def _set_down(state: np.ndarray, rest: np.ndarray) -> np.ndarray:
