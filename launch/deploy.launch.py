@@ -82,10 +82,16 @@ def describe(context: LaunchContext) -> dict[str, Any]:
     command = [str(Path(get_package_prefix("bimanual")) / "lib" / "bimanual" / "deploy"), "--describe"]
     command += [f"--{name}={value}" for name, value in given.items() if value]
     command += ["--dry-run"] if enabled(context, "dry_run") else []
+    command += ["--ros-args", *(word for rule in remappings(context) for word in ("--remap", ":=".join(rule)))]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         raise RuntimeError(result.stderr.strip())
     return json.loads(result.stdout)
+
+
+def remappings(context: LaunchContext) -> list[tuple[str, str]]:
+    """Those that an including launch file has made with SetRemap."""
+    return context.launch_configurations.get("ros_remaps", [])
 
 
 def viewers(graph: dict[str, Any]) -> list[Node]:

@@ -15,7 +15,7 @@ from bimanual import geometry
 from bimanual.calibration.camera_info import intrinsics_of, read_camera_info
 from bimanual.cell.topics import Topics
 from bimanual.files import InputError
-from bimanual.nodes import convert, estimator
+from bimanual.nodes import convert, estimates, estimator
 from bimanual.nodes.doctor import image_fault
 from bimanual.nodes.graph import Options
 from bimanual.perception.camera import FEMTO_BOLT, Intrinsics
@@ -104,12 +104,13 @@ def test_doctor_passes_sound_images_and_names_other_faults_without_ending(cell, 
         (None, 1, "nothing on /sim/front_left/depth/camera_info"),
     ],
 )
-def test_the_estimator_names_the_cause_once_and_recovers(cell, box, render, monkeypatch, capsys, sent, scale, cause):
-    handlers, published, topics = {}, [], Topics(cell)
+def test_the_estimator_names_the_cause_once_and_recovers(cell, box, render, monkeypatch, sent, scale, cause):
+    handlers, published, logged, topics = {}, [], [], Topics(cell)
     port = SimpleNamespace(
         cell=cell,
         topics=topics,
         lockstep=False,
+        log=SimpleNamespace(error=logged.append),
         publisher=lambda kind, topic: published.append,
         mailbox=lambda kind, topic: lambda: iter(()),
         listen=lambda kind, topic, handler, **qos: handlers.update({topic: handler}),
@@ -122,8 +123,8 @@ def test_the_estimator_names_the_cause_once_and_recovers(cell, box, render, monk
             handlers[topics.camera(NAME, "info")](message)
         for frame in frames:
             handlers[topics.camera(NAME, "depth")](convert.from_depth(frame / 30, NAME, factor * render()))
-        return capsys.readouterr().err.splitlines()
+        return [logged.pop() for _ in range(len(logged))]
 
     assert [cause in line for line in stream(sent, scale, range(1, 23))] == [True] * bool(cause)
     assert not (stream(info(), 1, range(23, 27)) if cause else [])
-    assert convert.to_estimate(published[-1]).confidence > 0.8
+    assert estimates.to_estimate(*published[-2:]).confidence > 0.8

@@ -14,11 +14,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from sensor_msgs.msg import CameraInfo, Image, JointState
+from sensor_msgs.msg import CameraInfo, Image
 
 from bimanual import geometry
 from bimanual.cell.config import load_cell
 from bimanual.nodes import convert, graph
+from bimanual.nodes.estimates import EstimateInput
 from bimanual.nodes.port import Port
 from bimanual.perception.camera import FEMTO_BOLT
 from bimanual.sim_bridge.depth import DepthCamera
@@ -47,15 +48,15 @@ def drive(path, domain):
         publish["info" if kind == "depth" else "color_info"](info)
         publish[kind](image)
 
-    def hear(message):
-        if (estimate := convert.to_estimate(message)).confidence > 0.8 and estimate.spread:
+    def hear(estimate):
+        if estimate.confidence > 0.8 and estimate.spread:
             errors.append(metric.errors(np.array(estimate.state), state).tolist())
 
     with graph.Running([each for each in nodes if each.name == f"estimator_{NAME}"]) as running:
         port, deadline = Port("driver", cell, domain), time.time() + 150
         kinds = {"depth": Image, "info": CameraInfo, "color": Image, "color_info": CameraInfo}
         publish = {name: port.publisher(kind, port.topics.camera(NAME, name), depth=10) for name, kind in kinds.items()}
-        port.listen(JointState, port.topics.estimate(NAME), hear)
+        EstimateInput(port, NAME, hear)
         for now in port.ticks(0.1, lambda: len(errors) >= 4 or time.time() > deadline or running.ended()):
             if not port.node.count_subscribers(port.topics.camera(NAME, "depth")):
                 continue

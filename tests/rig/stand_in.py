@@ -98,14 +98,14 @@ class Estimator(estimator.Node):
         self.send, self._publish = self._publish, self.corrupt
         self.last, self.late = None, deque()
 
-    def corrupt(self, message):
+    def corrupt(self, estimate):
         if self._name in FAULTS.refresh().get("frozen_poses", ()) and self.last is not None:
-            message.position = self.last
-        self.last = message.position
+            estimate = self.last.model_copy(update={"stamp": estimate.stamp})
+        self.last, estimate = estimate, estimate.model_copy(deep=True)
         if FAULTS.get("flipped_quaternions") and RANDOM.random() < 0.5:
-            message.position = doubles(np.where(np.char.startswith(message.name, "q"), -1, 1) * message.position)
-        message.header.stamp = to_stamp(seconds(message.header.stamp) + FAULTS.get("pose_stamp_offset", 0.0))
-        self.late.append(message)
+            estimate.state[3:7] = [-value for value in estimate.state[3:7]]
+        estimate.stamp += FAULTS.get("pose_stamp_offset", 0.0)
+        self.late.append(estimate)
         if FAULTS.get("late_poses") and len(self.late) > 2 and RANDOM.random() < 0.2:
             self.late[1], self.late[2] = self.late[2], self.late[1]
         # With the way through the camera, four frames make 150 ms.

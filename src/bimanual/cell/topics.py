@@ -32,8 +32,9 @@ class Topics:
     def own(self, name: str) -> str:
         return f"{self.prefix}/bimanual/{name}"
 
-    def estimate(self, camera: str) -> str:
-        return self.own(f"estimates/{camera}")
+    def estimate(self, camera: str, half: str) -> str:
+        """`half` is pose or hinge."""
+        return self.own(f"estimates/{camera}/{half}")
 
     @property
     def clock(self) -> str:

@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+from itertools import takewhile
 
 import tyro
 
@@ -34,6 +35,7 @@ def main() -> None:
         tyro.extras.subcommand_cli_from_dict(
             _COMMANDS,  # type: ignore[arg-type]
             prog="bimanual",
+            args=list(takewhile(lambda word: word != "--ros-args", sys.argv[1:])),  # the rest is for the nodes
             description="Train and run policies for two arms with dexterous hands.",
             config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bimanual.cell.config import load_cell
-from bimanual.files import InputError
+from bimanual.files import FailureError, InputError
 from bimanual.nodes.graph import Options
 from bimanual.policies.bundle import Bundle, load_bundle
 from bimanual.tasks.task import load_task
@@ -25,8 +25,15 @@ def main(name: str, options: Options, kinds: dict[str, type] | None = None) -> N
     node = factory(cell, _bundle(kind, options), options, *([camera] if camera else []))
     try:
         node.run()
+    except (InputError, FailureError) as error:
+        node.port.log.fatal(str(error))
+        sys.exit(_exit_status(error))
     finally:
         node.port.close()
+
+
+def _exit_status(error: InputError | FailureError) -> int:
+    return 2 if isinstance(error, InputError) else 1
 
 
 def _bundle(kind: str, options: Options) -> Bundle:
@@ -39,6 +46,6 @@ def _bundle(kind: str, options: Options) -> Bundle:
 if __name__ == "__main__":
     try:
         main(sys.argv[1], Options.model_validate_json(sys.argv[2]))
-    except InputError as error:
+    except (InputError, FailureError) as error:  # before the node has joined ROS
         print(f"{sys.argv[1]}: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(_exit_status(error))

@@ -7,7 +7,7 @@ from sensor_msgs.msg import CameraInfo, Image
 
 from bimanual.cell.config import Cell
 from bimanual.control.messages import Scene, Truth
-from bimanual.nodes.convert import from_depth, from_intrinsics, to_stamp
+from bimanual.nodes.convert import from_depth, from_intrinsics, optical_frame, to_stamp
 from bimanual.nodes.graph import Options
 from bimanual.nodes.port import Port
 from bimanual.policies.bundle import Bundle
@@ -18,7 +18,7 @@ _SLACK_S = 0.004
 
 class Node:
     def __init__(self, cell: Cell, bundle: Bundle, options: Options, name: str) -> None:
-        self._name, self._frame = name, f"{name}_depth_optical_frame"
+        self._name, self._frame = name, optical_frame(cell, name)
         self._camera = DepthCamera(cell.as_built, bundle.task.item, name)
         self.port = port = Port(f"camera_{name}", cell, options.domain, options.lockstep)
         self._publish_image = port.publisher(Image, port.topics.camera(name, "depth"), depth=2)

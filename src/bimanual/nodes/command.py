@@ -1,7 +1,6 @@
 """The only node that publishes to the motors."""
 
 import os
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -59,7 +58,7 @@ class Node:
         self._serve(Trigger, "stop", lambda _: self._stop())
         self._serve(Trigger, "clear", lambda _: self._commander.clear())
         if not (port.realtime or port.lockstep or cell.simulated):
-            print("command: no real-time priority, so commands will jitter. See docs/hardware.md.", file=sys.stderr)
+            port.log.warning("There is no real-time priority, so commands will jitter. See docs/hardware.md.")
 
     def run(self) -> None:
         if self.port.lockstep:
@@ -144,7 +143,7 @@ class Node:
         if topic in self.port.topics.commands:
             names = self.port.rivals(topic, commanding=bool(self._outputs))
         else:
-            names = ["another graph's policy"] * (self.port.node.count_publishers(topic) - 1)
+            names = ["another graph's policy"] * (self.port.count_publishers(topic) - 1)
         self._rivals[topic] = f"{names[0]} publishes on {topic}" if names else ""
         self._commander.watchdog.rival = max(self._rivals.values())
 

@@ -9,16 +9,12 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Pose, Quaternion
 from sensor_msgs.msg import CameraInfo, Image, JointState
 
+from bimanual.cell.config import Cell
 from bimanual.cell.urdf import MOTOR_NAMES
 from bimanual.files import InputError
-from bimanual.perception import uncertainty
 from bimanual.perception.camera import Intrinsics
-from bimanual.perception.fusion import Estimate
 
 WORLD = "world"
-_ESTIMATE_NAMES = ("x", "y", "z", "qx", "qy", "qz", "qw", "hinge", "confidence", "hinge_confidence")
-_SPREAD_NAMES = tuple(f"spread_{row}{column}" for row, column in zip(*uncertainty.LOWER, strict=True))
-_XYZW, _WXYZ = [0, 1, 2, 4, 5, 6, 3, 7], [0, 1, 2, 6, 3, 4, 5, 7]
 _DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
 
 
@@ -29,6 +25,11 @@ def seconds(stamp: Time) -> float:
 def to_stamp(time: float) -> Time:
     whole, nanoseconds = divmod(round(time * 1e9), 10**9)
     return Time(sec=whole, nanosec=nanoseconds)
+
+
+def optical_frame(cell: Cell, camera: str) -> str:
+    """The frame of a camera's depth image, whose pose the cell file gives."""
+    return f"{camera}_{'color' if cell.cameras[camera].registered else 'depth'}_optical_frame"
 
 
 def doubles(values: Any) -> "array[float]":
@@ -43,46 +44,14 @@ def named_values(time: float, names: Sequence[str], values: Any) -> JointState:
     return message
 
 
-def _values(message: JointState, names: Sequence[str]) -> np.ndarray | None:
-    """NaN for each name that the message lacks."""
-    given = dict(zip(message.name, message.position, strict=False))
-    return np.array([given.get(name, np.nan) for name in names]) if given else None
-
-
-def from_estimate(time: float, estimate: Estimate | None) -> JointState:
-    if estimate is None:
-        return named_values(time, (), None)
-    values = [
-        *np.array(estimate.state)[_XYZW],
-        estimate.confidence,
-        estimate.hinge_confidence,
-        *(estimate.spread or ()),
-    ]
-    return named_values(time, (_ESTIMATE_NAMES + _SPREAD_NAMES)[: len(values)], values)
-
-
-def to_estimate(message: JointState) -> Estimate | None:
-    """Another estimator may leave out the spread."""
-    values = _values(message, _ESTIMATE_NAMES + _SPREAD_NAMES)
-    if values is None:
-        return None
-    confidence, hinge_confidence, *spread = values[8:].tolist()
-    return Estimate(
-        stamp=seconds(message.header.stamp),
-        state=values[_WXYZ].tolist(),
-        confidence=confidence,
-        hinge_confidence=hinge_confidence,
-        spread=spread if _SPREAD_NAMES[0] in message.name else None,
-    )
-
-
 def from_target(time: float, target: list[float] | None) -> JointState:
     return named_values(time, MOTOR_NAMES, target)
 
 
 def to_target(message: JointState) -> np.ndarray | None:
-    values = _values(message, MOTOR_NAMES)
-    return None if values is None else values.reshape(2, -1)
+    """NaN for each motor that the message lacks."""
+    given = dict(zip(message.name, message.position, strict=False))
+    return np.array([given.get(name, np.nan) for name in MOTOR_NAMES]).reshape(2, -1) if given else None
 
 
 def from_point(xyz: Any) -> Point:
@@ -92,6 +61,11 @@ def from_point(xyz: Any) -> Point:
 def from_pose(pose: np.ndarray) -> Pose:
     w, x, y, z = pose[3:7].tolist()
     return Pose(position=from_point(pose), orientation=Quaternion(x=x, y=y, z=z, w=w))
+
+
+def to_pose(message: Pose) -> list[float]:
+    point, turn = message.position, message.orientation
+    return [point.x, point.y, point.z, turn.w, turn.x, turn.y, turn.z]
 
 
 def from_depth(time: float, frame: str, millimetres: np.ndarray) -> Image:

@@ -44,7 +44,7 @@ def examine(
     expected, pendants = expectations(cell), (Pendant(), Pendant())
     heard, last = {each.topic: Heard() for each in expected}, dict[str, Any]()
     port = Port("doctor", cell, domain)
-    poses = [Expected(port.topics.estimate(name), JOINT_STATE, "") for name in cell.cameras]
+    poses = [Expected(port.topics.estimate(name, "hinge"), JOINT_STATE, "") for name in cell.cameras]
     heard |= {each.topic: Heard() for each in poses}
 
     def hear(topic: str, message: Any) -> None:

@@ -6,13 +6,11 @@ from math import floor
 
 import numpy as np
 from pydantic import BaseModel
-from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from bimanual.cell.config import Cell
 from bimanual.control.messages import BAD_POSE_OFFSET_M, Directive, Scene, Step
-from bimanual.files import FailureError
-from bimanual.nodes.convert import from_estimate
+from bimanual.nodes.estimates import estimate_output
 from bimanual.nodes.graph import Options
 from bimanual.nodes.images import FaultLog, Images, Shot
 from bimanual.nodes.port import Port, Value
@@ -33,27 +31,21 @@ class _Hint(BaseModel):
 class Node:
     def __init__(self, cell: Cell, bundle: Bundle, options: Options, name: str) -> None:
         self._name, self._rate_hz = name, cell.estimator.pose_rate_hz(cell.timing.camera_rate_hz)
-        try:
-            self._tracker = (FoundationPose if cell.estimator.needs_colour else Tracker)(cell, bundle.task.item, name)
-        except FailureError as error:
-            raise SystemExit(f"estimator_{name}: {error}") from None
+        self._tracker = (FoundationPose if cell.estimator.needs_colour else Tracker)(cell, bundle.task.item, name)
         self.port = port = Port(f"estimator_{name}", cell, options.domain, options.lockstep)
-        self._publish = port.publisher(JointState, port.topics.estimate(name))
+        self._publish = estimate_output(port, name)
         self._hint, self._joints, self._slot = _Hint(stamp=0.0), JointHistory(), 0
         self._scene: Scene | None = None
         self._placed_at = -1.0
         """A simulated cell's images and poses from before this show the last trial's object."""
         self._hints, self._steps = self._inbox(_Hint, "fused"), self._inbox(Step, "step")
         self._directives = self._inbox(Directive, "directive") if cell.simulated else lambda: iter(())
-        self._units = FaultLog(name)
+        self._units = FaultLog(port, name)
         self._images = Images(port, name, self._on_shot)
 
     def run(self) -> None:
-        try:
-            for _ in self.port.ticks(1.0):
-                pass
-        except FailureError as error:
-            raise SystemExit(f"estimator_{self._name}: {error}") from None
+        for _ in self.port.ticks(1.0):
+            pass
 
     def _inbox(self, kind: type[Value], name: str) -> Callable[[], Iterator[Value]]:
         """Newest first. It is read when an image comes, since waking for each message costs as much as tracking."""
@@ -67,7 +59,7 @@ class Node:
     def _on_shot(self, shot: Shot | None) -> None:
         estimate = self._estimate(shot) if shot else None
         if estimate or self.port.lockstep:
-            self._publish(from_estimate(estimate.stamp if estimate else 0.0, estimate))
+            self._publish(estimate)
 
     def _estimate(self, shot: Shot) -> Estimate | None:
         cell = self.port.cell

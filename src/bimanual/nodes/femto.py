@@ -1,7 +1,6 @@
 """One machine's Femto Bolts, on the topics and in the frames of Orbbec's own driver."""
 
 import fcntl
-import sys
 from array import array
 from contextlib import closing, suppress
 from functools import partial
@@ -13,7 +12,7 @@ from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CameraInfo, Image
 
 from bimanual.cell.config import Cell
-from bimanual.nodes.convert import from_depth, from_intrinsics, from_pose, to_stamp
+from bimanual.nodes.convert import from_depth, from_intrinsics, from_pose, optical_frame, to_stamp
 from bimanual.nodes.graph import Options, attached
 from bimanual.nodes.port import Port
 from bimanual.perception import femto
@@ -26,16 +25,15 @@ _INFO_KINDS = {"depth": "info", "color": "color_info"}
 
 class _Outlet:
     def __init__(self, port: Port, name: str) -> None:
-        self._node, topic = port.node, partial(port.topics.camera, name)
+        self._port, topic = port, partial(port.topics.camera, name)
         self._colour_topics = topic("color"), topic("color_info")
-        depth_frame = "color" if port.cell.cameras[name].registered else "depth"
-        self._frames = {"color": f"{name}_color_optical_frame", "depth": f"{name}_{depth_frame}_optical_frame"}
+        self._frames = {"color": f"{name}_color_optical_frame", "depth": optical_frame(port.cell, name)}
         self._images = {kind: port.publisher(Image, topic(kind), depth=2) for kind in _INFO_KINDS}
         self._infos = {kind: port.publisher(CameraInfo, topic(to), latched=True) for kind, to in _INFO_KINDS.items()}
         self._publish_pose, self._told = port.publisher(PoseStamped, port.topics.colour_pose(name), latched=True), False
 
     def wants_colour(self) -> bool:
-        return any(self._node.count_subscribers(topic) for topic in self._colour_topics)
+        return any(self._port.count_subscribers(topic) for topic in self._colour_topics)
 
     def send(self, pictures: dict[str, Picture], depth_from_colour: np.ndarray | None) -> None:
         if depth_from_colour is not None and not self._told:
@@ -67,7 +65,7 @@ class Node:
             if not any(_locked(lock) for _ in self.port.ticks(_TEND_S)):
                 return
             outlets: dict[str, femto.Outlet] = {name: _Outlet(self.port, name) for name in self._names}
-            with closing(femto.FemtoBolts(self.port.cell, outlets, partial(print, file=sys.stderr))) as cameras:
+            with closing(femto.FemtoBolts(self.port.cell, outlets, self.port.log.warning)) as cameras:
                 for _ in self.port.ticks(_TEND_S):
                     cameras.tend()
 

@@ -2,12 +2,10 @@
 
 from functools import partial
 
-from sensor_msgs.msg import JointState
-
 from bimanual.cell.config import Cell
 from bimanual.control.autopilot import TrialFusion
 from bimanual.control.messages import Directive
-from bimanual.nodes.convert import to_estimate
+from bimanual.nodes.estimates import EstimateInput
 from bimanual.nodes.graph import Options
 from bimanual.nodes.port import Port
 from bimanual.perception.fusion import Estimate, admissible
@@ -30,7 +28,7 @@ class Node:
         port.follow_clock()
         port.receive(Directive, "directive", self._on_directive, primed=True)
         for name in cell.cameras:
-            port.listen(JointState, port.topics.estimate(name), partial(self._on_estimate, name), foreign=True)
+            EstimateInput(port, name, partial(self._on_estimate, name))
 
     def run(self) -> None:
         frame_s = self._fusion.frame_s
@@ -41,9 +39,8 @@ class Node:
     def _on_directive(self, directive: Directive) -> None:
         self._directive = directive
 
-    def _on_estimate(self, name: str, message: JointState) -> None:
-        estimate = to_estimate(message)
-        if estimate and admissible(estimate, self._latest.get(name), self.port.now):
+    def _on_estimate(self, name: str, estimate: Estimate) -> None:
+        if admissible(estimate, self._latest.get(name), self.port.now):
             self._latest[name] = estimate
             self._awaited.discard(name)
             if not (self._awaited or self.port.lockstep):

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from bimanual.cell.config import Cell
 from bimanual.files import InputError, suggest
 from bimanual.nodes import tracing
+from bimanual.nodes.ros_arguments import ros_arguments
 
 ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 _SHUTDOWN_S = 3.0
@@ -87,7 +88,7 @@ def camera_driver(cell: Cell, options: Options, machine: str | None = None) -> l
 def _process(name: str, options: Options) -> Process:
     return Process(
         name=name,
-        command=[sys.executable, "-P", "-m", "bimanual.nodes", name, options.model_dump_json()],
+        command=[sys.executable, "-P", "-m", "bimanual.nodes", name, options.model_dump_json(), *ros_arguments()],
         environment=_ONE_THREAD | {tracing.VARIABLE: os.environ[tracing.VARIABLE]},
         essential=name in ("cell", "hands", "fusion", "policy", "command"),
     )

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import threading
 import time
 from contextlib import closing
@@ -113,7 +112,10 @@ class Node:
             next(ticks, None)  # the first comes at once, before any relay could answer
             for _ in ticks:
                 for finding in [each for each in bridge.findings() if each not in known]:
-                    print(f"The {finding.check}: {finding.detail}. {finding.fix}".strip(), file=sys.stderr)
+                    if finding.ok:
+                        self.port.log.info(f"The {finding.check}: {finding.detail}.")
+                    else:
+                        self.port.log.error(f"The {finding.check}: {finding.detail}. {finding.fix}")
                 known = bridge.findings()
             # A launch file ends all nodes at once, and the command node is then still braking.
             deadline = time.monotonic() + _LINGER_S

@@ -1,6 +1,5 @@
 """One camera's topics, as the Femto Bolt node, Orbbec's driver and the simulated cameras publish them."""
 
-import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -46,16 +45,16 @@ class Shot:
 
 
 class FaultLog:
-    """Names a camera's fault on the terminal once it has lasted, and again only if it has gone and come back."""
+    """Names a camera's fault in the log once it has lasted, and again only if it has gone and come back."""
 
-    def __init__(self, name: str) -> None:
-        self._name, self._frames = name, 0
+    def __init__(self, port: Port, name: str) -> None:
+        self._log, self._name, self._frames = port.log, name, 0
 
     def note(self, fault: ImageFault | None) -> None:
         """Call once for each frame."""
         self._frames = self._frames + 1 if fault else 0
         if self._frames == _PERSISTENT:
-            print(f"camera {self._name}: {fault}", file=sys.stderr)
+            self._log.error(f"camera {self._name}: {fault}")
 
 
 class Images:
@@ -67,7 +66,7 @@ class Images:
         self._depths: deque[Image] = deque(maxlen=_UNPAIRED if self._coloured else 1)
         self._colours: deque[Image] = deque(maxlen=_UNPAIRED)
         self._previous: object = None
-        self._logs = {stream: FaultLog(name) for stream in _INFO_KINDS}
+        self._logs = {stream: FaultLog(port, name) for stream in _INFO_KINDS}
         kinds = ("info", "color_info")[: 1 + self._coloured]
         for kind in kinds:
             topic = port.topics.camera(name, kind)

@@ -44,7 +44,7 @@ class GraphLink(Services):
 
         complaint = "no graph is running for this cell. Start `bimanual deploy` with the same --cell and ROS_DOMAIN_ID"
         self._await(started, complaint)
-        if self.port.node.count_publishers(self.port.topics.own("directive")) > 1:
+        if self.port.count_publishers(self.port.topics.own("directive")) > 1:
             raise AbortedError("another `bimanual evaluate` is using this cell")
         assert self._identity
         status = [message for message in self._inbox if isinstance(message, Status)][-1]

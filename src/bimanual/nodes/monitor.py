@@ -1,5 +1,7 @@
-"""Publishes the graph's state for people and their tools: markers, joints, poses and diagnostics."""
+"""Publishes the graph's state for people and their tools: markers, joints, poses, frames, diagnostics and a log."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -35,8 +37,11 @@ class Node:
         port.listen(DiagnosticArray, diagnostics, self._on_diagnostics, foreign=True)
         self._bumps = bumps.BumpWatch()
         self._latest: dict[type, Any] = {}
-        for kind, name in ((Directive, "directive"), (Fused, "fused"), (Step, "step"), (Status, "status")):
+        for kind, name in ((Directive, "directive"), (Fused, "fused"), (Step, "step")):
             port.receive(kind, name, lambda value: self._latest.update({type(value): value}), depth=1)
+        port.receive(Status, "status", self._on_status, depth=1)
+        # Every ROS installation has tf2_msgs, but the builds on PyPI do not.
+        self._frames = import_module("bimanual.nodes.frames").Frames(port) if find_spec("tf2_msgs") else None
 
     def run(self) -> None:
         for tick, now in enumerate(self.port.ticks(1 / _RATE_HZ)):
@@ -44,20 +49,31 @@ class Node:
             directive, fused, step, status = (fresh.get(kind) for kind in (Directive, Fused, Step, Status))
             if fused:
                 self._bumps.add(fused)
-            if self.port.node.count_subscribers(self.port.topics.own("markers")):
+            if self.port.count_subscribers(self.port.topics.own("markers")):
                 markers = self._markers.draw(now, directive or Directive(stamp=now), fused, step, status)
                 self._publish["markers"](MarkerArray(markers=markers))
             if step and step.joints:
                 self._publish["joint_states"](named_values(step.stamp, JOINT_NAMES, step.joints))
             for name, sighting in (("object", fused.pose), ("consensus", fused.consensus)) if fused else ():
                 if sighting:
-                    poses = PoseArray(
-                        poses=[from_pose(pose) for pose in self._item.part_poses(np.array(sighting.state))]
-                    )
+                    parts = self._item.part_poses(np.array(sighting.state))
+                    poses = PoseArray(poses=[from_pose(pose) for pose in parts])
                     poses.header.stamp, poses.header.frame_id = to_stamp(sighting.stamp), WORLD
                     self._publish[name](poses)
+                    if self._frames and name == "consensus":
+                        self._frames.place_object(sighting.stamp, parts)
             if tick % _RATE_HZ == 0:
                 self._diagnose(now, fused, step, status)
+
+    def _on_status(self, status: Status) -> None:
+        """The command node has no time to wait for a terminal, so its changes of state are logged here."""
+        before, self._latest[Status] = self._latest.get(Status), status
+        if before and (before.state, before.stop) == (status.state, status.stop):
+            return
+        if status.stop:
+            self.port.log.error(f"The cell has stopped: {status.stop}")
+        else:
+            self.port.log.info(f"The cell is {status.state}.")
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         """A hand's report has hundreds of values. The command node has no time to decode them, so it is done here."""

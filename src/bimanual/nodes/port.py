@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import rclpy
 from pydantic import BaseModel
 from rclpy.experimental.events_executor import EventsExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.serialization import deserialize_message
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
@@ -22,16 +23,30 @@ from std_msgs.msg import String
 
 from bimanual.cell.config import Cell
 from bimanual.cell.topics import Topics
+from bimanual.files import InputError
 from bimanual.nodes import network, tracing
 from bimanual.nodes.convert import seconds
 from bimanual.nodes.foreign import Foreign, qos
 from bimanual.nodes.graph import ENDING_SIGNALS
 from bimanual.nodes.priority import take_priority
+from bimanual.nodes.ros_arguments import ros_arguments
 
 Value = TypeVar("Value", bound=BaseModel)
 _DEPTH, _MAILBOX_DEPTH = 50, 6
 _MATCH_EVERY_S = 0.25
 _MAX_BACKLOG = 500
+
+
+def _join_ros() -> None:
+    given = ros_arguments()
+    try:
+        rclpy.init(
+            args=["--ros-args", "--disable-external-lib-logs", *given], signal_handler_options=SignalHandlerOptions.NO
+        )
+    except (rclpy_implementation.RCLError, rclpy_implementation.UnknownROSArgsError) as error:
+        if not given:
+            raise
+        raise InputError(f"ROS refuses `{' '.join(given)}`: {error}") from None
 
 
 class Port:
@@ -46,12 +61,14 @@ class Port:
             os.environ[variable] = value
             if not value:
                 del os.environ[variable]
-        rclpy.init(args=["--ros-args", "--disable-external-lib-logs"], signal_handler_options=SignalHandlerOptions.NO)
+        _join_ros()
         namespace = self.topics.own("").rstrip("/")
         self.node, self._polling = (
-            rclpy.create_node(each, namespace=namespace, enable_rosout=False, start_parameter_services=False)
+            rclpy.create_node(each, namespace=namespace, enable_rosout=each == name, start_parameter_services=False)
             for each in (name, f"_{name}_polling")
         )
+        self.log = self.node.get_logger()
+        """It writes to rosout and to the terminal."""
         tracing.remove_files()
         self._executor = EventsExecutor()
         self._executor.add_node(self.node)
@@ -127,6 +144,13 @@ class Port:
             return (deserialize_message(data, kind) for data in reversed(batch))
 
         return take
+
+    def count_publishers(self, topic: str) -> int:
+        """rclpy's own counts take no notice of remapping."""
+        return self.node.count_publishers(self.node.resolve_topic_name(topic))
+
+    def count_subscribers(self, topic: str) -> int:
+        return self.node.count_subscribers(self.node.resolve_topic_name(topic))
 
     def rivals(self, topic: str, commanding: bool = True) -> list[str]:
         """The nodes that publish on a command topic, but for one command node if it is `commanding`."""

@@ -113,7 +113,7 @@ class Fusion:
     ) -> np.ndarray:
         """Fill in the consensus and the pose. Returns which estimates made the pose."""
         stamps, states = np.array([each.stamp for each in estimates]), np.array([each.state for each in estimates])
-        stamp, covariances = float(stamps.max()), _covariances(estimates)
+        stamp, covariances = float(stamps.max()), covariances_of(estimates)
         states[:, 3:7] /= np.linalg.norm(states[:, 3:7], axis=1, keepdims=True)
         if stamps.min() < stamp:
             states, covariances = self._motion.carried(states, covariances, stamp - stamps)
@@ -136,7 +136,8 @@ class Fusion:
         return kept
 
 
-def _covariances(estimates: list[Estimate]) -> np.ndarray:
+def covariances_of(estimates: list[Estimate]) -> np.ndarray:
+    """An estimate that states none is given a plain one."""
     factors = np.zeros((len(estimates), 7, 7))
     for factor, each in zip(factors, estimates, strict=True):
         if each.spread:
