@@ -7,6 +7,7 @@ from collections import deque
 from pathlib import Path
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from sensor_msgs.msg import JointState
 
 from bimanual.nodes import camera, cell, estimator, port
@@ -37,6 +38,7 @@ class Cell(cell.Node):
         super().__init__(*args)
         self.commands, self.jogged, self.onset = ([], []), False, None
         self.paused_at = [0.0, 0.0]
+        self.diagnose = self.port.publisher(DiagnosticArray, f"{self.port.topics.prefix}/diagnostics")
         for (side, kind), publish in list(self._publish.items()):
             if kind in ("state", "hand", "wrench"):
                 self._publish[side, kind] = lambda message, s=side, k=kind, p=publish: self.corrupt(s, k, p, message)
@@ -54,7 +56,14 @@ class Cell(cell.Node):
         if FAULTS.get("jog") and not self.jogged:
             self.jogged = True
             self.world.jog(0, np.array([-0.03, -0.03, 0, 0, 0, 0]))
+        if slow and "celsius" in FAULTS:
+            values = [KeyValue(key="Temperature", value=str(FAULTS["celsius"]))]
+            self.diagnose(DiagnosticArray(status=[DiagnosticStatus(name="rh SRDMotor FFJ3", values=values)]))
         super().report(now, slow, born)
+
+    def _on_hand(self, side, group, message):
+        if not (side == 0 and FAULTS.get("deaf_hand")):
+            super()._on_hand(side, group, message)
 
     def _on_arm(self, side, message):
         # A paused arm is sent its own position, which is no motion and is left out of the log.
