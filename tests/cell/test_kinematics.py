@@ -71,7 +71,7 @@ def test_a_hand_has_24_joints_20_motors_and_real_force_limits(cell, task):
     model = build_scene(cell, task.item, 0.002)
     assert (len(robots.HAND_JOINTS), len(robots.HAND_MOTORS), model.nu) == (24, 20, 52)
     assert model.actuator_forcelimited.all()
-    assert model.actuator_forcerange[:9, 1].tolist() == [330, 330, 150, 54, 54, 54, 10, 5, 1]
+    assert model.actuator_forcerange[:9, 1].tolist() == [330, 330, 150, 54, 54, 54, 10, 10, 2]
 
 
 def test_inverse_kinematics_keeps_the_branch_and_stays_finite_out_of_reach(cell):

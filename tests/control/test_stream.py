@@ -35,16 +35,17 @@ class Weightless:
 
 def wild_samples(stream, rng, rate_hz, targets):
     """Leaps, dithering and rams, at uneven times and paces, with sudden stops. A refusal does not end the attack."""
-    samples, refusals, aim = [stream.position], 0, stream.position
+    samples, refusals, aim, late = [stream.position], 0, stream.position, 0.4
     for _ in range(targets):
-        if rng.random() < 0.03:
+        if rng.random() < 0.9 / rate_hz:
             aim = stream.position + rng.normal(0, rng.choice([0.3, 2.0, 50.0]), aim.shape)
+            late = rng.choice([0.0, 0.4])  # a late target means braking, so only a punctual run reaches full speed
         target = aim + rng.normal(0, rng.choice([0.0, 0.0, 0.05, 1.0]), aim.shape)
-        if rng.random() < 0.01:
+        if rng.random() < 0.3 / rate_hz:
             stream.brake()
         else:
             refusals += bool(stream.follow(target, rng.choice([1.0, 1.0, 1.0, 1.0, 1.0, 0.3])))
-        count = round(RATE_HZ / rate_hz) if rng.random() < 0.6 else rng.integers(1, 30)
+        count = round(RATE_HZ / rate_hz) if rng.random() >= late else rng.integers(1, 30)
         samples += [stream.sample(1 / RATE_HZ) for _ in range(count)]
     return np.array(samples), refusals
 

@@ -40,12 +40,15 @@ def test_a_pose_is_judged_against_the_goal_at_its_own_time(pilot, speed, delay):
 
 def test_the_first_breach_counts_even_if_the_object_comes_back(pilot):
     trial = score(pilot, lambda time: 0.06 if 5.51 < time < 5.6 else 0.0)
-    assert (trial.completion, trial.stop_reason) == (0.5, "position out of tolerance")
+    assert (trial.completion, trial.stop_reason) == (
+        pytest.approx(5.5 / pilot.plan.duration),
+        "position out of tolerance",
+    )
 
 
 def test_an_object_lost_while_the_goal_stands_still_fails_where_it_was_last_seen(pilot):
     trial = score(pilot, lambda time: None if time > 2.61 else 0.0)
-    assert trial.completion == pytest.approx(2.6 / 11) and trial.stop_reason.startswith("lost object")
+    assert trial.completion == pytest.approx(2.6 / pilot.plan.duration) and trial.stop_reason.startswith("lost object")
     assert score(pilot, lambda time: None if 2.61 < time < 2.7 else 0.0).completion == 1
 
 
@@ -54,7 +57,7 @@ def test_a_stop_ends_the_trial(pilot):
         return Status(stamp=now, state="running", stop=Stop(cause="wrist force") if time > 5.49 else None)
 
     trial = score(pilot, extra=status)
-    assert (trial.completion, trial.stop_reason) == (0.5, "wrist force")
+    assert (trial.completion, trial.stop_reason) == (pytest.approx(5.5 / pilot.plan.duration), "wrist force")
 
 
 def test_the_truth_does_not_touch_the_measured_score(pilot):
@@ -62,7 +65,7 @@ def test_the_truth_does_not_touch_the_measured_score(pilot):
         return Truth(stamp=now, state=[*goal.state[:7], goal.state[7] + (time > 5.51)], joints=[])
 
     trial = score(pilot, extra=truth)
-    assert (trial.completion, trial.true_completion) == (1, 0.5)
+    assert (trial.completion, trial.true_completion) == (1, pytest.approx(5.5 / pilot.plan.duration))
 
 
 def test_the_true_rate_counts_a_killed_trial_as_the_measured_rate_does(bundle):

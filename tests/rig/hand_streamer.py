@@ -33,7 +33,7 @@ with graph.Running([each for each in nodes if each.name == "hands"]) as running:
     port.listen(DiagnosticArray, "/diagnostics", reports.append)
     for now in port.ticks(1 / 125, lambda: port.now > deadline or running.ended()):
         update(now)
-        followed = all((hand.positions > FIRST_RAD / 3).all() for hand in joints.hands)
+        followed = all((hand.positions > FIRST_RAD / 3).sum() == 20 for hand in joints.hands)  # each J1 stays straight
         if sent and now - sent[0] > seconds and (dry or (followed and reports)):
             break
         if sent or all(hand.positions.any() for hand in joints.hands):

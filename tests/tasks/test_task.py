@@ -113,11 +113,11 @@ def test_tolerances_and_completion_follow_c4(task):
     assert metric.breached(errors, limits).tolist() == [False, False, True, False, True]
     assert metric.completion(metric.breached(errors, limits)) == 0.4
     # The goal rises at 0.1 m/s from 1 s, so it is 5 cm away at 1.5 s of 11.
-    assert metric.idle_completion(task, 30) == pytest.approx(1.5 / 11, abs=1.01 / 330)
+    assert metric.idle_completion(task.original, 30) == pytest.approx(1.5 / 11, abs=1.01 / 330)
 
 
 def test_the_shipped_bundle_is_for_the_built_in_task(task):
-    assert_allclose(task.goal(30), load_task("box").goal(30))
+    assert_allclose(task.original.goal(30), load_task("box").goal(30))
     assert task.item.urdf == load_task("box").item.urdf
 
 

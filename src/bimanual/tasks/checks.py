@@ -25,8 +25,8 @@ _MAX_TURN = 2 * robots.ARM[-1].speed
 """Several joints can share a turn."""
 _SPANS_S = (0.1, 0.2, 0.4, 0.8, 1.6)
 _RATED_PAYLOAD_KG = 12.5
-_HAND_FORCE_N = robots.HAND[1].effort / _GRIP_PAST_WRIST_M
-"""What the hand's wrist joint bears at the grip."""
+_HAND_FORCE_N = robots.HAND[1].effort / 2 / _GRIP_PAST_WRIST_M
+"""Half of what the hand's wrist joint bears at the grip, since it must not stay at full drive."""
 _SLIDING_FRICTION, _AIRBORNE_M = 0.5, 0.01
 _SINK_M = 0.01
 """How far a goal may dip into what the object stands on, as captured ones do."""
