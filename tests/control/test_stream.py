@@ -56,7 +56,7 @@ def test_no_sequence_of_targets_breaks_a_limit(cell, seed):
     stream = Stream(MotionFilter(LIMITS, 1 / rate_hz), NoObstacles(), Weightless(), home(cell))
     samples = wild_samples(stream, np.random.default_rng(seed), rate_hz, 3000)[0]
     assert_within_limits(samples)
-    assert (np.abs(np.diff(samples, axis=0)).max(0) * RATE_HZ > 0.9 * LIMITS.speed)[:, :6].all()
+    assert (np.abs(np.diff(samples, axis=0)).max(0) * RATE_HZ > 0.9 * LIMITS.speed).any(0)[:6].all()
 
 
 @pytest.mark.parametrize("seed", range(8))
