@@ -28,6 +28,7 @@ from tests.rig import leave_the_network
 BENCHMARKS = {
     "main": trials.main_job,
     "tasks": trials.tasks,
+    "strain": trials.strain,
     "new_tasks": generality.new_tasks,
     "several_tasks": generality.several_tasks,
     "unseen_goals": generality.unseen_goals,

@@ -10,8 +10,10 @@ import numpy as np
 from benchmarks import SEED, Figures
 from bimanual.cell.config import load_cell
 from bimanual.policies.bundle import SHIPPED, load_bundle
+from bimanual.sim_bridge.episodes import Episodes
 from bimanual.sim_bridge.score import blind, run_trials, student
 from bimanual.sim_bridge.setups import trial_setup
+from bimanual.training.rollouts import strains
 from tests.rig import write_cell
 from tests.rig.harness import bimanual_json
 
@@ -49,9 +51,34 @@ def main_job(folder: Path) -> Figures:
 
 def tasks(folder: Path) -> Figures:
     """Each shipped policy. The environment variable TASKS picks some by name."""
-    names = os.environ.get("TASKS", "").split() or sorted(path.name for path in SHIPPED.iterdir())
     return {
-        name: {"batched": scored(name), "graph": evaluate(folder / name, "--policy", name, trials=3)} for name in names
+        name: {"batched": scored(name), "graph": evaluate(folder / name, "--policy", name, trials=3)}
+        for name in _shipped()
+    }
+
+
+def _shipped() -> list[str]:
+    return os.environ.get("TASKS", "").split() or sorted(path.name for path in SHIPPED.iterdir())
+
+
+def strain(folder: Path) -> Figures:
+    """What each shipped policy asks of the hands, as the mean of ten batched trials."""
+    return {name: _strain(name) for name in _shipped()}
+
+
+def _strain(name: str) -> Figures:
+    cell, bundle, steps = load_cell(), load_bundle(name), []
+    act = student(bundle)
+
+    def actor(episodes: Episodes) -> np.ndarray:
+        steps.append(strains(episodes.physics.drives))
+        return act(episodes)
+
+    run_trials(cell, bundle.pilot(cell), actor, [trial_setup(bundle.task, SEED, k, None) for k in range(10)], SEED)
+    at_full_drive, alone = (np.sum(each, axis=0) * bundle.control.period for each in zip(*steps, strict=True))
+    return {
+        "seconds at full drive, of the hardest-worked motor": at_full_drive.max((1, 2)).mean().round(2),
+        "seconds with a load on the ring or little finger alone": alone.max(1).mean().round(2),
     }
 
 

@@ -19,7 +19,7 @@ from bimanual.policies.skills.skill import DONE, GOING, LATE, STRAYED, Watch
 from bimanual.sim_bridge.skill_score import Examiner
 from bimanual.skills.demos import load_demos
 from bimanual.skills.examples import clips
-from tests.rig import write_cell
+from tests.rig import VERSION_1, write_cell
 from tests.rig.harness import bimanual_json
 
 
@@ -27,6 +27,13 @@ def test_every_shipped_skill_succeeds(cell, base):
     examiner = Examiner(cell, base.bundle, base.library, 2, 1)
     successes = [examiner.score(skill, base.library.chunker(skill)).successes for skill in base.library.skills]
     assert len(successes) == 7 and min(successes) == 2
+
+
+def test_a_pack_of_the_first_release_keeps_the_base_that_it_was_taught_on(base):
+    stored = load_skills(VERSION_1 / "skill_pack")
+    assert stored.base.digest == stored.pack.base_digest != base.base.digest
+    chunker = stored.library.chunker(stored.library.find("move the box right"))
+    assert np.isfinite(chunker(np.zeros((1, features.STATE)), np.zeros((1, features.MOTION)))).all()
 
 
 def test_standing_still_succeeds_at_nothing(cell, base):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bimanual import geometry
 from bimanual.planning.roles import DISPLACED_M
 from bimanual.planning.synthesis import Proposal, Synthesiser
 from bimanual.policies.course import Course
@@ -21,7 +22,7 @@ _PROVEN_WORLDS, _PROVEN_SUCCESS, _EASY_COST = 48, 0.975, 0.3
 """Refinement ends once a set has done so well in so many worlds, half of which are hard."""
 _DOUBT = 0.5
 """Added to a set's mean cost, over the root of the number of worlds that it has met, so that luck does not lead."""
-_RISK_COST, _TRAVEL_COST = 3.0, 0.04
+_RISK_COST, _UNMOVED_RISK_COST, _TRAVEL_COST = 3.0, 1.5, 0.04
 _PATIENCE = 10
 """Refinement also ends when this many rounds have gained next to nothing."""
 
@@ -32,6 +33,8 @@ class Candidate:
     paths: HandPaths
     risk: float
     """The fraction of starts from which the collision guard would stop it. Few rollouts start from the worst."""
+    unmoved_risk: float
+    """The same for an object that earlier stages have not moved, since other goals use the grasps in any order."""
     scores: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))
     """The rows of `Scores`, with a column for each world that it has met."""
 
@@ -45,7 +48,8 @@ class Candidate:
 
     @property
     def cost(self) -> float:
-        return float(self.scores[0].mean() + _RISK_COST * self.risk + _TRAVEL_COST * self.proposal.travel_s)
+        risks = _RISK_COST * self.risk + _UNMOVED_RISK_COST * self.unmoved_risk
+        return float(self.scores[0].mean() + risks + _TRAVEL_COST * self.proposal.travel_s)
 
     @property
     def completion(self) -> float:
@@ -129,7 +133,10 @@ class Refiner:
             for name in ("wrists", "hands")
         )
         further = 0.0 if self._is_first else DISPLACED_M
-        candidates = list(map(Candidate, proposals, paths, self._screen.risks(wrists, hands, further)))
+        risks, moved = self._screen.risks(wrists, hands, further), geometry.to_planar(self._rollouts.expected[0])
+        unmoved = geometry.compose(geometry.invert(geometry.from_planar(moved)), wrists)
+        unmoved_risks = self._screen.risks(unmoved, hands) if np.abs(moved).max() > 1e-3 else 0 * risks
+        candidates = list(map(Candidate, proposals, paths, risks, unmoved_risks))
         self._synthesiser.rejected["blocked"] += 100 * sum(each.risk > 0.4 for each in candidates)
         candidates = [each for each in candidates if each.risk <= 0.4]
         if self._is_first:

@@ -108,7 +108,8 @@ class Rollouts:
             alive[stopped], causes[stopped] = False, len(CAUSES) - 1
             lasted += alive
             total, worst = total + alive * largest, np.maximum(worst, alive * largest)
-            strain += alive * _strain(np.abs(physics.drives[..., 6:]))
+            at_full_drive, alone = strains(physics.drives)
+            strain += alive * (1.5 * at_full_drive.any((1, 2)) + alone.any(1))
             if not alive.any():
                 break
         moving = (self.times[1:] > self._stage.start).sum()
@@ -118,9 +119,12 @@ class Rollouts:
         return Scores(*(each.reshape(len(plans), -1) for each in (costs, completions, causes)))
 
 
-def _strain(drives: np.ndarray) -> np.ndarray:
-    """For each world, what a real hand could not be trusted with: a motor at full drive, or a load on the ring or the
-    little finger alone."""
+def strains(drives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What a real hand could not be trusted with, from the (worlds, 2, 26) drives.
+
+    Returns which hand motors are at full drive, and which hands have a load on the ring or little finger alone.
+    """
+    drives = np.abs(drives[..., 6:])
     fingers = (drives[..., None, :] * FINGER_MOTORS).max(-1)
     alone = (fingers[..., 2:4].max(-1) > _LOADED_DRIVE) & (fingers[..., [0, 1, 4]].max(-1) < _LOADED_DRIVE / 3)
-    return 1.5 * (drives > _FULL_DRIVE).any((1, 2)) + alone.any(1)
+    return drives > _FULL_DRIVE, alone
