@@ -73,6 +73,8 @@ def describe(label: str, shown: list[Clip], known: dict[str, str], period: float
         if not clip.after
     ]
 
+    quick, slow = (period * np.quantile([len(course) for course in courses], [0.1, 0.95])).round(3)
+
     def bounds(values: np.ndarray) -> list[list[float]]:
         return np.quantile(values, [0.005, 0.995], axis=0).round(4).tolist()
 
@@ -86,7 +88,8 @@ def describe(label: str, shown: list[Clip], known: dict[str, str], period: float
             "starts": bounds(starts),
             "course": bounds(np.concatenate([*courses, ends])),
             "end": np.median(ends, axis=0).round(4).tolist(),
-            "seconds": round(period * np.quantile([len(course) for course in courses], 0.1), 3),
+            "seconds": quick,
+            "longest_seconds": slow,
             "ready": np.ravel([geometry.average(side) for side in np.swapaxes(waits, 0, 1)]).tolist()
             if waits
             else None,

@@ -57,6 +57,8 @@ class Skill(Settings):
     end: Outcome
     """These two are from where the skill began."""
     seconds: float = Field(gt=0, le=600)
+    longest_seconds: float = Field(default=0.0, ge=0, le=600)
+    """Of its quick and of its slow demonstrations. A change of grasp makes the same skill take seconds longer."""
     ready: Annotated[tuple[float, ...], Field(min_length=54, max_length=54)] | None
     """If it can open a trial, where the hands wait: each wrist's pose from the object, and its 20 targets."""
 
@@ -112,4 +114,5 @@ class Watch:
         self._away_at = np.where(self.at_end(state, wrists), self._away_at, time)
         done = (time - self._away_at >= _DWELL_S) & (time >= seconds + _DWELL_S / 2)
         strayed = ~((self._low <= now) & (now <= self._high)).all(-1)
-        return np.select([strayed, done], [STRAYED, DONE], LATE if time > seconds + _GRACE_S else GOING)
+        late = time > max(seconds, self._skill.longest_seconds) + _GRACE_S
+        return np.select([strayed, done], [STRAYED, DONE], LATE if late else GOING)
