@@ -85,7 +85,8 @@ def _handled(thing: Loose, gripped: np.ndarray, rate: float, commanded: bool, fi
         moves = _moves(course[start:end], rate, fine)
         if not (moves or (commanded and end - start > _FLICKER_S * rate)):
             continue
-        yield start, "grasp"
+        # The first touch is not yet a grip, so a skill that is to be learnt also has the closing that follows.
+        yield start + (min(round(_SETTLE_S * rate), moves[0].start) if fine and moves else 0), "grasp"
         placed = moves and end < len(gripped) and thing.supported[end : end + round(_LANDING_S * rate) + 1].any()
         if fine:
             lands = placed and (moves[-1].axis, moves[-1].positive) == (2, False)
