@@ -80,7 +80,7 @@ class _Camera:
 class FemtoBolts:
     """Call `tend` a few times a second. `say` hears of each change in a camera's state."""
 
-    def __init__(self, cell: Cell, outlets: dict[str, Outlet], say: Callable[[str], None]) -> None:
+    def __init__(self, cell: Cell, outlets: dict[str, Outlet], say: Callable[[str], object]) -> None:
         self._cell, self._say, self._unplugged = cell, say, set[str]()
         order = sorted(cell.serials, key=lambda name: name != cell.femto.primary)
         wired = cell.femto.wired and len(order) > 1

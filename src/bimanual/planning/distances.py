@@ -58,16 +58,14 @@ def _nearest(
         matrix, given = transforms[row, placement], _point(points[row, index])
         point = (_affine(matrix[0], given), _affine(matrix[1], given), _affine(matrix[2], given))
         for shape in range(len(bounds)):
-            outside = 0.0
+            outside, nearest = 0.0, float(distances[row, index])
             for axis in range(3):
                 beyond: float = max(bounds[shape, 0, axis] - point[axis], point[axis] - bounds[shape, 1, axis], 0.0)
                 outside += beyond * beyond
-            if outside > max(distances[row, index], 0.0) ** 2:
+            if outside > max(nearest, 0.0) ** 2:
                 continue
-            distance, normal = _to_shape(
-                point, triangles, planes, firsts[shape], firsts[shape + 1], distances[row, index]
-            )
-            if distance < distances[row, index]:
+            distance, normal = _to_shape(point, triangles, planes, firsts[shape], firsts[shape + 1], nearest)
+            if distance < nearest:
                 distances[row, index] = distance
                 for axis in range(3):
                     normals[row, index, axis] = _dot(_point(matrix[:, axis]), normal)

@@ -136,7 +136,8 @@ class Synthesiser:
         if not (best := able):
             self.rejected["unable to apply the forces that it needs"] += 100 * len(options)
         # Only physics can tell how firm a set should be.
-        firmness = np.exp(self._rng.uniform(*np.log(_FIRMNESS), size=(len(best), 1)))
+        gentlest, firmest = np.log(_FIRMNESS)
+        firmness = np.exp(self._rng.uniform(gentlest, firmest, (len(best), 1)))
         return self._proposals(
             [
                 (tuple(each and each._replace(fitted=each.fitted._replace(firmness=firm)) for each in choice), loads)
