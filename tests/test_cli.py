@@ -1,5 +1,6 @@
 import errno
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -100,7 +101,10 @@ def test_a_full_disk_behind_a_librarys_own_error_is_named(run, monkeypatch):
 
 def test_score_leads_with_successes_and_takes_loose_tolerances(run, result):
     lines = run("score", "box", "--trials", 1)[1].splitlines()
-    assert lines[0].endswith("100% speed, strict tolerances") and lines[1].split()[0] == "successes"
+    assert (
+        re.search(r"100% speed, time scale 1\.\d\d, strict tolerances$", lines[0])
+        and lines[1].split()[0] == "successes"
+    )
     strict, loose = (
         result("score", "box", "--trials", 2, "--inject", "drop", "--tolerances", kind) for kind in ("strict", "loose")
     )
@@ -166,7 +170,7 @@ def test_stop_without_a_cell_does_not_pretend_to_have_stopped_anything(run, monk
 
 def test_task_list_and_the_examples(result):
     tasks = result("task", "list")["tasks"]
-    assert len(tasks) == 9 and "box" in [each["name"] for each in tasks]
+    assert len(tasks) == 12 and "box" in [each["name"] for each in tasks]
     assert all(each["duration_s"] >= 8 and each["idle_completion_rate"] < 0.3 for each in tasks)
     for name, expected in {"lift_and_open": (8, 0.15, 60), "lunch_box": (8.5, 0.12, 60)}.items():
         summary = result("task", "check", ROOT / f"examples/{name}.yaml")

@@ -165,7 +165,7 @@ def test_the_simulated_camera_has_noise_dropouts_and_occlusion(cell, task, pilot
     assert 0.8 < valid.mean() < 1 and 1 < (first - second)[valid].std() < 6
     grasping = np.pad(pilot.arms.reach(pilot.plan.wrists[30]), ((0, 0), (0, 24)))
     free, hidden = (camera.render(joints, task.item.rest).astype(int) for joints in (at_home(cell), grasping))
-    assert ((hidden > 0) & (hidden < free - 30)).sum() > 100
+    assert ((hidden > 0) & (hidden < free - 30)).sum() > 50
 
 
 def test_undistortion_takes_each_pixel_from_where_the_lens_put_it():

@@ -24,6 +24,7 @@ TINY = TrainingSettings(
     teacher={"worlds": 4, "horizon": 4, "steps": 32, "validations": 1},
     student={"rounds": 2, "steps_per_round": 12, "updates_per_round": 2},
     validation_trials=2,
+    nearly_good=2,
 )
 
 
@@ -32,7 +33,7 @@ def test_it_conforms(cell, bundle):
 
 
 def test_varied_worlds_move_as_on_the_cpu(cell, pilot, task):
-    variation, plan, ends = Variation.draw(np.random.default_rng(0), 4), pilot.plan, []
+    variation, plan, paths = Variation.draw(np.random.default_rng(0), 4), pilot.plan, {"mujoco": [], "warp": []}
     motors = np.concatenate([pilot.arms.reach(plan.wrists[0]), plan.hands[0]], axis=-1)
     for backend in (MUJOCO, WARP):
         worlds = Worlds(cell, task.item, pilot.control, 4, 90, backend)
@@ -44,10 +45,16 @@ def test_varied_worlds_move_as_on_the_cpu(cell, pilot, task):
         worlds.reset(worlds.device.everyone(4), *batch(motors, task.item.rest, 0.02))
         for step in range(45):
             worlds.step(*batch(plan.wrists[step], plan.hands[step], np.zeros(6)))
-        ends.append([worlds.device.numpy(values) for values in (worlds.physics.states, worlds.physics.joints)])
-    assert ends[0][0][:, 2].min() > 0.02
-    assert_allclose(ends[1][0], ends[0][0], atol=0.003)
-    assert_allclose(ends[1][1], ends[0][1], atol=0.03)
+            seen = worlds.physics.states, worlds.physics.joints
+            paths[backend.name].append([worlds.device.numpy(values).copy() for values in seen])
+    cpu, warp = paths["mujoco"], paths["warp"]
+    assert_allclose(warp[20][0], cpu[20][0], atol=0.001)
+    assert_allclose(warp[20][1], cpu[20][1], atol=0.03)
+    assert cpu[-1][0][:, 2].min() > 0.02
+    assert_allclose(warp[-1][0][:, :3], cpu[-1][0][:, :3], atol=0.003)
+    # Once the box is held, moving its start by 0.1 mm changes these by 0.011 and 0.042 on the CPU alone.
+    assert_allclose(warp[-1][0][:, 3:], cpu[-1][0][:, 3:], atol=0.015)
+    assert_allclose(warp[-1][1], cpu[-1][1], atol=0.06)
 
 
 def test_running_out_of_contacts_is_an_error(cell, bundle):

@@ -31,8 +31,8 @@ def test_every_shipped_skill_succeeds(cell, base):
 
 def test_a_skill_is_not_late_because_the_hands_first_changed_their_grasp(cell, base):
     after = "grasp the box", "lift the box", "place the box"
-    skill = base.library.find("open the lid").model_copy(update={"after": after})
-    assert Examiner(cell, base.bundle, base.library, 2, 1).score(skill, base.library.chunker(skill)).successes == 2
+    skill, examiner = base.library.find("open the lid"), Examiner(cell, base.bundle, base.library, 2, 1)
+    assert examiner.score(skill.model_copy(update={"after": after}), base.library.chunker(skill)).successes == 2
 
 
 def test_a_pack_of_the_first_release_keeps_the_base_that_it_was_taught_on(base):

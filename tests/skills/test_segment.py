@@ -105,7 +105,8 @@ def test_a_slowed_run_of_our_own_is_cut_into_its_skills(cell, bundle, tmp_path):
     demos = load_demos(tmp_path)
     steps = both_hands(demos.segments)
     assert [each.skill for each in steps] == ["grasp", "lift", "turn left", "place", "open", "close"]
-    assert [each.end / 30 for each in steps] == pytest.approx([0.7, 2.9, 4.0, 5.9, 9.4, 11], abs=0.25)
+    ends = [bundle.task.original_time(each.end / 30) for each in steps]
+    assert ends == pytest.approx([0.7, 2.9, 4.0, 5.9, 9.4, 11], abs=0.25)
     assert {each.hand for each in steps} == {"both"}
     assert demos.demos["trial_1"].wrists[..., :3] == pytest.approx(demo.wrists[..., :3], abs=1e-4)
 

@@ -12,7 +12,7 @@ from bimanual.tasks.stages import stages
 from bimanual.tasks.task import Task
 
 NUDGE_M = 0.03
-_KNOCK_SPEED = 8.0
+_KNOCK_SPEED = 16.0
 """What a `drop` would give a free object, in m/s. A firm grip takes away much of it."""
 _TRIAL_STREAM = 1000
 """Training draws from streams below this one, so no seed makes a trial that training has seen."""
