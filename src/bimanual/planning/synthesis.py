@@ -105,10 +105,12 @@ class Synthesiser:
         self._all_loads = cycle(loads)
         self.rejected: Counter[str] = Counter()
         """How many guesses were dropped, by the reason."""
+        self.unpaired: list[Option] = []
+        """Grasps of which no set could bear the loads. They are tried again with those of the next guesses."""
 
     def propose(self, guesses: int, count: int) -> list[Proposal]:
         """Up to `count` unlike sets, the least strenuous first, from this many new guesses for each role."""
-        options: list[Option] = []
+        options, self.unpaired = self.unpaired, []
         for slot, roles in enumerate(self._slots):
             for number, role in enumerate(roles):
                 arguments = role, self._around, self._models[role.side]
@@ -121,9 +123,9 @@ class Synthesiser:
                         0, min(guesses, len(each.wrists)) - len(reachable.wrists)
                     )
                     options += self._fit(slot, number, reachable)[1]
-        best: list[Choice] = []
         for loads in islice(self._all_loads, len(_FIRM_N)):
-            best = self._combine([*options, *(each for choice in best for each in choice if each)], loads, count)
+            # Each squeeze starts afresh. Sets that were improved in vain for the last one would crowd out all others.
+            best = self._combine(options, loads, count)
             # Grasps that must oppose each other are seldom guessed well, so the better sets are improved first.
             for done, spread in enumerate(_IMPROVING):
                 if not best or (done >= 2 and self._effort(best[len(best) // 4], loads) < _EASY_EFFORT):
@@ -135,6 +137,7 @@ class Synthesiser:
                 break
         if not (best := able):
             self.rejected["unable to apply the forces that it needs"] += 100 * len(options)
+            self.unpaired = options
         # Only physics can tell how firm a set should be.
         gentlest, firmest = np.log(_FIRMNESS)
         firmness = np.exp(self._rng.uniform(gentlest, firmest, (len(best), 1)))

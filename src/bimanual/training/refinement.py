@@ -23,6 +23,8 @@ _PROVEN_WORLDS, _PROVEN_SUCCESS, _EASY_COST = 48, 0.975, 0.3
 _DOUBT = 0.5
 """Added to a set's mean cost, over the root of the number of worlds that it has met, so that luck does not lead."""
 _RISK_COST, _UNMOVED_RISK_COST, _TRAVEL_COST = 3.0, 1.5, 0.04
+_PAIRING_ROUNDS = 5
+"""Two grasps that oppose each other are seldom guessed at once, so that is tried for longer than anything else."""
 _PATIENCE = 10
 """Refinement also ends when this many rounds have gained next to nothing."""
 
@@ -105,7 +107,8 @@ class Refiner:
             before = elites[0].cost if elites else np.inf
             elites = self._shared(elites + [each for share in team.gather(newcomers) for each in share])
             if not elites:
-                if done:
+                hopeful = any(team.gather(bool(self._synthesiser.unpaired))) and done < _PAIRING_ROUNDS and has_time()
+                if done and not hopeful:
                     return None
                 continue
             best, stalls = elites[0], 0 if elites[0].cost < 0.9 * before else stalls + 1
