@@ -42,7 +42,7 @@ def test_a_user_launches_the_graph_with_a_remapping_and_the_whole_box_task_succe
         with Command(program=[sys.executable, "-m", "tests.rig.listener"], env=env) as listener:
             arguments = "evaluate", "--trials", 1, "--out", tmp_path / "run"
             with Command(*arguments, program=[*USER, *BIMANUAL], env=env) as evaluate:
-                assert evaluate.wait() == 0, evaluate.lines
+                assert evaluate.wait() == 0, "".join(evaluate.lines + launch.lines)
             assert "sim.bimanual.monitor" in listener.expect("The cell is running.")
             topics = json.loads(listener.expect("topics ").removeprefix("topics "))
         nodes = psutil.Process(launch.process.pid).children()

@@ -61,12 +61,17 @@ class Heard:
         return (len(self.arrivals) - 1) / span if span else 0.0
 
 
+def arm_report_hz(cell: Cell) -> int:
+    """A UR reports at 500 Hz. A simulated one shares the graph's cores, and at that rate would take half of one."""
+    return 125 if cell.simulated else 500
+
+
 def expectations(cell: Cell) -> list[Expected]:
     topics, age, wanted = Topics(cell), cell.safety.stale_joints_s / 2, []
     for side in range(2):
         arm, hand = tuple(arm_joint_names(cell, side)), tuple(hand_joint_names(cell, side))
         wanted += [
-            Expected(topics.arm(side, "state"), JOINT_STATE, _UR, 500, age, arm),
+            Expected(topics.arm(side, "state"), JOINT_STATE, _UR, arm_report_hz(cell), age, arm),
             Expected(topics.arm(side, "wrench"), "geometry_msgs/msg/WrenchStamped", _UR, 50),
             Expected(topics.arm(side, "speed"), FLOAT, _UR, 50),
             Expected(topics.arm(side, "program"), BOOL, _UR, latched=True),

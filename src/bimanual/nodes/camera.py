@@ -20,6 +20,7 @@ class Node:
     def __init__(self, cell: Cell, bundle: Bundle, options: Options, name: str) -> None:
         self._name, self._frame = name, optical_frame(cell, name)
         self._camera = DepthCamera(cell.as_built, bundle.task.item, name)
+        self._camera.render(np.pad(cell.home, ((0, 0), (0, 24))), bundle.task.item.rest)  # compiles the ray caster
         self.port = port = Port(f"camera_{name}", cell, options.domain, options.lockstep)
         self._publish_image = port.publisher(Image, port.topics.camera(name, "depth"), depth=2)
         self._publish_info = port.publisher(CameraInfo, port.topics.camera(name, "info"), latched=True)

@@ -15,6 +15,7 @@ from bimanual.cell.config import Cell
 from bimanual.control.drivers import HAND_GROUPS, TORQUE_PER_AMPERE, arm_joint_names, hand_joint_names
 from bimanual.control.messages import Directive
 from bimanual.control.stream import HAND_EVERY, RATE_HZ, samples_per_period
+from bimanual.control.wiring import arm_report_hz
 from bimanual.files import InputError
 from bimanual.nodes import network
 from bimanual.nodes.convert import doubles, to_stamp
@@ -37,8 +38,10 @@ class Node:
         if options.claim_domain and not self._lock:
             raise InputError("a simulated cell is already running on this machine. End it first.")
         self._period, self._samples = bundle.control.period, samples_per_period(bundle.control.period)
+        self._steps_a_tick = round(RATE_HZ / arm_report_hz(cell))
+        waiting = _JITTER_SAMPLES + self._steps_a_tick - 1
         timestep, backlog = (
-            (self._period / self._samples, self._samples) if options.lockstep else (1 / RATE_HZ, _JITTER_SAMPLES)
+            (self._period / self._samples, self._samples) if options.lockstep else (1 / RATE_HZ, waiting)
         )
         self.world = SimulatedCell(cell, bundle.task, timestep, backlog)
         self.port = port = Port("cell", cell, options.domain, options.lockstep, _PRIORITY)
@@ -61,7 +64,7 @@ class Node:
             ):
                 self._states[side, kind] = JointState(name=sorted(names)), first + np.argsort(names)
             self._inboxes.append(
-                (port.mailbox(Float64MultiArray, topics.arm(side, "command")), partial(self._on_arm, side))
+                (port.mailbox(Float64MultiArray, topics.arm(side, "command"), waiting + 1), partial(self._on_arm, side))
             )
             for group in HAND_GROUPS:
                 self._inboxes.append(
@@ -94,12 +97,13 @@ class Node:
     def _run_real_time(self) -> None:
         simulated = frame_due = self.port.now
         frame_s = 1 / self.port.cell.timing.camera_rate_hz
-        for tick, now in enumerate(self.port.ticks(1 / RATE_HZ)):
+        for tick, now in enumerate(self.port.ticks(self._steps_a_tick / RATE_HZ)):
             steps = max(1, round((now - simulated) * RATE_HZ))
             simulated += steps / RATE_HZ
             self._take_commands()
             self.world.advance(now, min(steps, _MAX_CATCH_UP))
-            self.report(now, slow=tick % HAND_EVERY == 0, born=tick >= _ZERO_STATES)
+            sample = tick * self._steps_a_tick
+            self.report(now, slow=sample % HAND_EVERY == 0, born=sample >= _ZERO_STATES)
             if now >= frame_due:
                 frame_due = max(frame_due + frame_s, now)
                 self._send_truth(self.world.truth(now))

@@ -129,7 +129,7 @@ class Port:
         else:
             self.node.create_subscription(kind, topic, callback, qos(depth, latched=latched or self.lockstep))
 
-    def mailbox(self, kind: type, topic: str) -> Callable[[], Iterator[Any]]:
+    def mailbox(self, kind: type, topic: str, depth: int = _MAILBOX_DEPTH) -> Callable[[], Iterator[Any]]:
         """For a driver's fast topic: a function that yields what has come, newest first, decoding only what is read."""
         if self.lockstep:
             waiting: list[Any] = []
@@ -137,7 +137,7 @@ class Port:
             return lambda: iter([waiting.pop() for _ in range(len(waiting))])
         # Best effort suits any publisher, and the next sample is there before a lost one could be resent.
         # No executor has this node, since it would wake for each of a thousand messages a second.
-        polled = self._polling.create_subscription(kind, topic, lambda _: None, qos(_MAILBOX_DEPTH, reliable=False))
+        polled = self._polling.create_subscription(kind, topic, lambda _: None, qos(depth, reliable=False))
 
         def take() -> Iterator[Any]:
             batch = [data for data, _ in iter(lambda: polled.handle.take_message(kind, True), None)]

@@ -7,6 +7,7 @@ from bimanual import geometry
 from bimanual.cell.config import Cell
 from bimanual.cell.model import joint_columns
 from bimanual.perception.camera import FEMTO_BOLT, FEMTO_BOLT_RANGE_M, Intrinsics
+from bimanual.sim_bridge.rays import RayCaster
 from bimanual.sim_bridge.scene import HIDDEN_GROUP, build_scene
 from bimanual.tasks.objects import HingedObject
 
@@ -22,10 +23,10 @@ class DepthCamera:
         self._number = list(cell.cameras).index(name)
         self._model = build_scene(cell, item, 1.0)
         self._data, self._columns = mujoco.MjData(self._model), joint_columns(self._model)
-        rays = intrinsics.rays()
-        self._z = 1 / np.linalg.norm(rays, axis=-1)
-        self._rays = (rays * self._z[..., None]) @ geometry.to_matrix(self._pose[3:]).T
-        self._groups = (np.arange(mujoco.mjNGROUP) != HIDDEN_GROUP).astype(np.uint8)
+        self._rays = RayCaster(
+            self._model, np.flatnonzero(self._model.geom_group != HIDDEN_GROUP), self._pose, intrinsics
+        )
+        self._size = np.array([intrinsics.width, intrinsics.height])
         self._corners = np.stack([part.corners for part in item.parts])
         self.reseed(0, 0)
 
@@ -35,31 +36,11 @@ class DepthCamera:
 
     def render(self, joints: np.ndarray, state: np.ndarray) -> np.ndarray:
         """Millimetres as uint16, 0 where invalid."""
-        image = np.zeros(self._z.shape, np.uint16)
-        window = self._window(state)
-        rays = np.ascontiguousarray(self._rays[window])
-        if not rays.size:
-            return image
+        image, window = np.zeros(self._size[::-1], np.uint16), self._window(state)
         self._data.qpos[self._columns], self._data.qpos[-8:] = joints, state
         mujoco.mj_kinematics(self._model, self._data)
-        shape, count = rays.shape[:2], rays.size // 3
-        hits, ranges, normals = np.empty(count, np.int32), np.empty(count), np.empty(3 * count)
-        mujoco.mj_multiRay(
-            self._model,
-            self._data,
-            self._pose[:3],
-            rays.ravel(),
-            self._groups,
-            True,
-            -1,
-            hits,
-            ranges,
-            normals,
-            count,
-            10,
-        )
-        depth = ranges.reshape(shape) * self._z[window]
-        cosine = np.abs(np.einsum("vui,vui->vu", normals.reshape(rays.shape), rays))
+        depth, cosine = self._rays.cast(self._data, *window)
+        shape = depth.shape
         # A pixel that straddles an edge mixes two distances, and the camera discards many such.
         edge = np.zeros(shape, dtype=bool)
         for jumps, before, after in (
@@ -79,6 +60,6 @@ class DepthCamera:
         camera_from_parts = geometry.compose(geometry.invert(self._pose), self._item.part_poses(state))
         corners = geometry.transform(camera_from_parts[:, None], self._corners).reshape(-1, 3)
         z, k = np.maximum(corners[:, 2:], 0.1), self.intrinsics.k
-        low = ((corners[:, :2] - _SURROUND_M) / z * k[:2] + k[2:]).min(0).clip(0).astype(int)
-        high = ((corners[:, :2] + _SURROUND_M) / z * k[:2] + k[2:]).max(0).clip(0).astype(int)
+        low = ((corners[:, :2] - _SURROUND_M) / z * k[:2] + k[2:]).min(0).clip(0, self._size).astype(int)
+        high = ((corners[:, :2] + _SURROUND_M) / z * k[:2] + k[2:]).max(0).clip(0, self._size).astype(int)
         return slice(low[1], high[1]), slice(low[0], high[0])
