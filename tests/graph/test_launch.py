@@ -40,11 +40,14 @@ def test_a_user_launches_the_graph_with_a_remapping_and_the_whole_box_task_succe
         launch.expect("Starting the simulated cell")
         wait_for(network.deployed_domain, "the simulated cell")
         with Command(program=[sys.executable, "-m", "tests.rig.listener"], env=env) as listener:
+            listener.expect("The cell is idle.")
+            for camera in TWO_CAMERAS:  # this user has no compiled tracker yet
+                listener.expect(f"estimator_{camera}")
             arguments = "evaluate", "--trials", 1, "--out", tmp_path / "run"
             with Command(*arguments, program=[*USER, *BIMANUAL], env=env) as evaluate:
                 assert evaluate.wait() == 0, "".join(evaluate.lines + launch.lines)
             assert "sim.bimanual.monitor" in listener.expect("The cell is running.")
-            topics = json.loads(listener.expect("topics ").removeprefix("topics "))
+            topics = json.loads(listener.expect("graph ").removeprefix("graph "))["topics"]
         nodes = psutil.Process(launch.process.pid).children()
         assert len(nodes) == 9 and 0 not in {node.uids().effective for node in nodes}
         next(node for node in nodes if "policy" in node.cmdline()).kill()
