@@ -1,6 +1,7 @@
 import mujoco
 import numpy as np
 import pytest
+import trimesh
 
 from bimanual import geometry
 from bimanual.perception.camera import FEMTO_BOLT
@@ -11,7 +12,7 @@ SHAPES = (
     'type="capsule" size=".04 .15"',
     'type="cylinder" size=".08 .1"',
     'type="sphere" size=".07"',
-    'type="mesh" mesh="hull"',
+    'type="mesh" mesh="ring"',
 )
 
 
@@ -23,9 +24,11 @@ def test_depths_and_slants_are_those_of_mujocos_own_rays(seed):
         return " ".join(map(str, rng.normal(0, spread, count)))
 
     geoms = "".join(f'<geom {shape} pos="{numbers(0.3, 3)}" quat="{numbers(1, 4)}"/>' for shape in SHAPES * 4)
+    ring = trimesh.creation.torus(0.12, 0.03, 10, 6)  # rays must pass through its hole
+    vertices, faces = (" ".join(map(str, each.ravel())) for each in (ring.vertices, ring.faces))
     floor = '<geom type="box" size="3 3 .1" pos="0 0 -.8"/>'  # partly behind the camera
     model = mujoco.MjModel.from_xml_string(
-        f'<mujoco><asset><mesh name="hull" vertex="{numbers(0.07, 60)}"/></asset>'
+        f'<mujoco><asset><mesh name="ring" vertex="{vertices}" face="{faces}"/></asset>'
         f"<worldbody>{geoms}{floor}</worldbody></mujoco>"
     )
     data, pose, window = mujoco.MjData(model), geometry.pose_of((0, -1.4, 0.5), (-1.9, 0, 0)), np.s_[20:260, 30:300]

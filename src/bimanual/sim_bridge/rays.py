@@ -1,4 +1,4 @@
-"""Casts a pinhole camera's rays at a MuJoCo scene of convex shapes.
+"""Casts a pinhole camera's rays at a MuJoCo scene.
 
 Each shape is tested only in the pixels that its bounding box covers. MuJoCo's own caster tries every body for each ray.
 """
@@ -6,9 +6,9 @@ Each shape is tested only in the pixels that its bounding box covers. MuJoCo's o
 import mujoco
 import numpy as np
 from numba import njit
-from scipy.spatial import ConvexHull
 
 from bimanual import geometry
+from bimanual.perception import raster
 from bimanual.perception.camera import Intrinsics
 
 _GEOM = mujoco.mjtGeom
@@ -20,13 +20,15 @@ _NEAR_M = 1e-3
 class RayCaster:
     def __init__(self, model: mujoco.MjModel, geoms: np.ndarray, pose: np.ndarray, intrinsics: Intrinsics) -> None:
         """`geoms` are the indices of those that can be seen, and `pose` is the camera's."""
+        is_mesh = model.geom_type[geoms] == _GEOM.mjGEOM_MESH.value
+        self._meshes, geoms = {geom: _mesh(model, geom) for geom in geoms[is_mesh]}, geoms[~is_mesh]
         self._geoms, self._place, self._axes, self._k = geoms, pose[:3], geometry.to_matrix(pose[3:]), intrinsics.k
         self._corners = model.geom_aabb[geoms, None, :3] + model.geom_aabb[geoms, None, 3:] * _CORNERS
         self._sizes, types = model.geom_size[geoms], model.geom_type[geoms]
         self._sizes[types == _GEOM.mjGEOM_SPHERE.value, 1] = 0.0  # a capsule without length
         is_round = np.isin(types, [_GEOM.mjGEOM_CAPSULE.value, _GEOM.mjGEOM_SPHERE.value])
         self._kinds = np.select([is_round, types == _GEOM.mjGEOM_CYLINDER.value], [_CAPSULE, _CYLINDER], _FLAT)
-        planes = [_planes(model, geom) for geom in geoms]
+        planes = list(map(_planes, types, self._sizes))
         self._planes, self._firsts = np.concatenate(planes), np.cumsum([0, *map(len, planes)])
 
     def cast(self, data: mujoco.MjData, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -42,19 +44,35 @@ class RayCaster:
         depth, cosine = np.zeros((2, *size))
         shapes = self._kinds, self._sizes, self._planes, self._firsts
         _cast(*shapes, axes, places, spans.clip(0, size[::-1]).astype(np.int64), k, depth, cosine)
+        for geom in self._meshes:
+            self._draw(data, geom, k, depth, cosine)
         return depth, cosine
 
+    def _draw(self, data: mujoco.MjData, geom: int, k: np.ndarray, depth: np.ndarray, cosine: np.ndarray) -> None:
+        """Adds a mesh, with its holes and hollows, wherever it is the nearest."""
+        (vertices, faces), pose = self._meshes[geom], np.zeros((1, 4, 4))
+        pose[0, :3] = self._axes.T @ np.c_[data.geom_xmat[geom].reshape(3, 3), data.geom_xpos[geom] - self._place]
+        unsmoothed = np.zeros((len(faces), 3, 3))
+        inverse, ids, _, planes = raster.draw(vertices, faces, unsmoothed, len(vertices), pose, k, *depth.shape)
+        rows, columns = nearest = np.nonzero(inverse * np.where(depth, depth, 1e9) > 1)
+        rays = np.column_stack([(columns - k[2]) / k[0], (rows - k[3]) / k[1], np.ones(len(rows))])
+        depth[nearest] = 1 / inverse[nearest]
+        cosine[nearest] = -(planes[ids[nearest], :3] * rays).sum(1) / np.linalg.norm(rays, axis=1)
 
-def _planes(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """The flat faces of a shape, each as an outward normal and its distance from the origin."""
-    kind, size, mesh = model.geom_type[geom], model.geom_size[geom], model.geom_dataid[geom]
-    if kind == _GEOM.mjGEOM_MESH:
-        hull = ConvexHull(model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]])
-        faces = np.unique(hull.equations * [1, 1, 1, -1], axis=0)
-        return np.random.default_rng(0).permutation(faces)  # faces from all round soon show that a ray misses
+
+def _planes(kind: int, size: np.ndarray) -> np.ndarray:
+    """The flat faces of a box, or else a cylinder's, each as an outward normal and its distance from the origin."""
     if kind == _GEOM.mjGEOM_BOX:
         return np.column_stack([np.vstack([np.eye(3), -np.eye(3)]), np.tile(size, 2)])
     return np.array([[0, 0, 1, size[1]], [0, 0, -1, size[1]]])
+
+
+def _mesh(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, np.ndarray]:
+    """Its vertices, and its faces from both sides, since a user's mesh may be open."""
+    mesh = model.geom_dataid[geom]
+    faces = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]].astype(int)
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float)
+    return vertices, np.vstack([faces, faces[:, ::-1]])
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
