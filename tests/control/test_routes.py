@@ -6,7 +6,7 @@ import pytest
 from bimanual import geometry
 from bimanual.arrays import join
 from bimanual.cell.config import Box
-from bimanual.control.nearness import GRAZE_M, Nearness
+from bimanual.control.nearness import Nearness
 from bimanual.control.routes import Routes
 from bimanual.files import AbortedError
 from bimanual.policies.bundle import load_bundle
@@ -20,7 +20,7 @@ def least_gap(cell, item, legs, state):
 
 
 @pytest.mark.parametrize("name", builtin_tasks())
-def test_the_hands_at_most_graze_the_object_on_the_way_to_their_start_or_back_home(cell, name):
+def test_the_hands_do_not_touch_the_object_on_the_way_to_their_start_or_back_home(cell, name):
     pilot = load_bundle(name).pilot(cell)
     routes, home = Routes(cell, pilot), join(pilot.arms.home, pilot.plan.hands[0])
     for start in geometry.from_planar(np.array([[0, 0, 0], [-0.03, 0, 0.5], [-0.03, 0, -0.5], [0, 0.03, 0.3]])):
@@ -33,7 +33,7 @@ def test_the_hands_at_most_graze_the_object_on_the_way_to_their_start_or_back_ho
             legs += routes.release(there, state)
         back = routes.home(legs[-1].at(legs[-1].duration), state)
         assert routes.at_home(back[-1].at(back[-1].duration))
-        assert least_gap(cell, pilot.item, legs + back, state) > -GRAZE_M / 2
+        assert least_gap(cell, pilot.item, legs + back, state) > 0
 
 
 def test_a_hand_that_is_off_the_object_waits_while_the_other_sets_it_down(cell, pilot):

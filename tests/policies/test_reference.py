@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bimanual.arrays import join
-from bimanual.control.nearness import GRAZE_M, Nearness
+from bimanual.control.nearness import Nearness
 from bimanual.policies.bundle import load_bundle
 from bimanual.policies.course import Course
 from bimanual.policies.reference import expected_states, reference
@@ -34,7 +34,7 @@ def test_a_hand_touches_only_while_the_task_lets_it(cell, name):
     for frame, side in np.argwhere(~course.task.hands_at(times) & during[:, None])[::5]:
         motors = join(arms.reach(found.plan.wrists[frame]), found.plan.hands[frame])
         motors[1 - side, :6] = cell.home[1 - side] + [np.pi, 0, 0, 0, 0, 0]
-        assert nearness.gap(motors, bundle.task.item.part_poses(found.expected[frame])) > -GRAZE_M / 2
+        assert nearness.gap(motors, bundle.task.item.part_poses(found.expected[frame])) > 0
 
 
 def test_a_carried_object_keeps_clear_of_the_support_where_its_goal_dips(bundle):

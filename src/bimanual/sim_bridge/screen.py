@@ -95,13 +95,13 @@ class Screen:
             return why
         return "the hands would strike the object on the way to their start" * self.shut_out(plan)
 
-    def shut_out(self, plan: Plan) -> bool:
-        """Whether every way to the plan's first pose goes through the object."""
+    def shut_out(self, plan: Plan, clearance_m: float = -GRAZE_M) -> bool:
+        """Whether every way to the plan's first pose comes nearer to the object than this."""
         shares, ways = np.linspace(0, 1, 6)[:, None, None], np.array(ways_in(plan.wrists[0]))[:, None]
         legs = plan.wrists[0] + shares * (ways - plan.wrists[0]), ways + shares * ABOVE_M * np.eye(7)[2]
         paths = np.concatenate(legs, axis=1)
         first = np.zeros(paths.shape[:2], dtype=int)
-        return bool(self.in_object(paths, plan.hands[first], plan.goal[first[0]], first[0] + GRAZE_M).all())
+        return bool(self.in_object(paths, plan.hands[first], plan.goal[first[0]], first[0] - clearance_m).all())
 
     def _depth(self, motors: np.ndarray, parts: np.ndarray) -> float:
         return -self._nearness.gap(motors, parts)

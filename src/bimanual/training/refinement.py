@@ -23,6 +23,8 @@ _PROVEN_WORLDS, _PROVEN_SUCCESS, _EASY_COST = 48, 0.975, 0.3
 _DOUBT = 0.5
 """Added to a set's mean cost, over the root of the number of worlds that it has met, so that luck does not lead."""
 _RISK_COST, _UNMOVED_RISK_COST, _TRAVEL_COST = 3.0, 1.5, 0.04
+_START_CLEARANCE_M = 0.004
+"""The tracked pose is a few millimetres off, and a stiff finger that comes down on the object jams against it."""
 _PAIRING_ROUNDS = 5
 """Two grasps that oppose each other are seldom guessed at once, so that is tried for longer than anything else."""
 _PATIENCE = 10
@@ -144,7 +146,11 @@ class Refiner:
         candidates = [each for each in candidates if each.risk <= 0.4]
         if self._is_first:
             goal = self._rollouts.expected
-            candidates = [each for each in candidates if not self._screen.shut_out(Plan(rate, goal, *each.paths[:2]))]
+            candidates = [
+                each
+                for each in candidates
+                if not self._screen.shut_out(Plan(rate, goal, *each.paths[:2]), _START_CLEARANCE_M)
+            ]
         return candidates
 
     def _tried(self, candidates: list[Candidate], worlds: int) -> list[Candidate]:
