@@ -25,6 +25,7 @@ def test_the_hands_do_not_touch_the_object_on_the_way_to_their_start_or_back_hom
     routes, home = Routes(cell, pilot), join(pilot.arms.home, pilot.plan.hands[0])
     for start in geometry.from_planar(np.array([[0, 0, 0], [-0.03, 0, 0.5], [-0.03, 0, -0.5], [0, 0.03, 0.3]])):
         legs, state = routes.approach(home, start), placed(start, pilot.item.rest)
+        assert least_gap(cell, pilot.item, legs, state) > 0.003
         there = legs[-1].at(legs[-1].duration)
         assert np.allclose(
             pilot.arms.wrists(there[:, :6])[:, :3], pilot.planned(start, np.array(0.0))[:, :3], atol=1e-3

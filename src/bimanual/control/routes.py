@@ -82,7 +82,7 @@ class Routes:
         tried = []
         for ready in ways_in(first):
             tried.append(self._clearest(partial(self._down, motors, ready, first), state))
-            if tried[-1][1] >= 0:
+            if tried[-1][1] >= GRAZE_M:  # as much to spare, since the object is seen a little off
                 break
         legs, gap, why = max(tried, key=lambda each: each[1])
         if why or missed(self._arms, _end(legs)[:, :6], first):
