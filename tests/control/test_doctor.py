@@ -36,7 +36,7 @@ def healthy(expected):
     ],
 )
 def test_each_fault_of_a_topic_comes_with_its_fix(cell, index, change, detail, fix):
-    expected = wiring.expectations(cell)[index]
+    expected = wiring.expectations(cell.model_copy(update={"simulated": False}))[index]
     assert wiring.check_topic(expected, healthy(expected)).ok
     finding = wiring.check_topic(expected, replace(healthy(expected), **change))
     assert not finding.ok and detail in finding.detail and fix in finding.fix
