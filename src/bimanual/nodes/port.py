@@ -35,6 +35,7 @@ Value = TypeVar("Value", bound=BaseModel)
 _DEPTH, _MAILBOX_DEPTH = 50, 6
 _MATCH_EVERY_S = 0.25
 _MAX_BACKLOG = 500
+_LEAVING_S = 10
 
 
 def _join_ros() -> None:
@@ -213,12 +214,17 @@ class Port:
         """The process is on its way out, and a second Ctrl-C should not cut that short."""
         for number in ENDING_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        self._executor.shutdown()
-        self.node.destroy_node()
-        self._polling.destroy_node()
         if self.realtime:
             os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
-        rclpy.shutdown()
+        # Now and then Fast DDS spins for ever as it leaves, with Python's lock held. The alarm ends the process then.
+        signal.alarm(_LEAVING_S)
+        try:
+            self._executor.shutdown()
+            self.node.destroy_node()
+            self._polling.destroy_node()
+            rclpy.shutdown()
+        finally:
+            signal.alarm(0)
 
     def _interrupt(self, *_: object) -> None:
         self.interrupted = True
