@@ -10,10 +10,10 @@ from numba import njit
 from bimanual import geometry
 from bimanual.perception import raster
 from bimanual.perception.camera import Intrinsics
+from bimanual.tasks.objects import BOX_CORNERS
 
 _GEOM = mujoco.mjtGeom
 _FLAT, _CYLINDER, _CAPSULE = range(3)
-_CORNERS = np.array([(x, y, z) for x in (-1.0, 1.0) for y in (-1.0, 1.0) for z in (-1.0, 1.0)])
 _NEAR_M = 1e-3
 
 
@@ -23,7 +23,7 @@ class RayCaster:
         is_mesh = model.geom_type[geoms] == _GEOM.mjGEOM_MESH.value
         self._meshes, geoms = {geom: _mesh(model, geom) for geom in geoms[is_mesh]}, geoms[~is_mesh]
         self._geoms, self._place, self._axes, self._k = geoms, pose[:3], geometry.to_matrix(pose[3:]), intrinsics.k
-        self._corners = model.geom_aabb[geoms, None, :3] + model.geom_aabb[geoms, None, 3:] * _CORNERS
+        self._corners = model.geom_aabb[geoms, None, :3] + model.geom_aabb[geoms, None, 3:] * BOX_CORNERS
         self._sizes, types = model.geom_size[geoms], model.geom_type[geoms]
         self._sizes[types == _GEOM.mjGEOM_SPHERE.value, 1] = 0.0  # a capsule without length
         is_round = np.isin(types, [_GEOM.mjGEOM_CAPSULE.value, _GEOM.mjGEOM_SPHERE.value])
