@@ -36,9 +36,9 @@ def env(tmp_path):
 def whole_trial_succeeds(out, env):
     for arguments in (["clear"], ["evaluate", "--trials", 1, "--out", out]):
         with Command(*arguments, program=[*USER, *BIMANUAL], env=env) as command:
-            command.wait()
+            status = command.wait()
     report = json.loads((out / "report.json").read_text())
-    return report["clock"] == "real time" and report["successes"] == 1
+    return status == 0 and report["clock"] == "real time" and report["successes"] == 1
 
 
 def test_a_user_launches_the_graph_with_a_remapping_and_the_whole_box_task_succeeds(tmp_path, env):
